@@ -1,0 +1,55 @@
+"""Progress on standard error; tables and JSON for results."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import rich.progress
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from counterflow.files import atomic_path
+from counterflow.progress import Progress
+
+LOG_SECONDS = 15  # between lines of progress, where there is no terminal to redraw
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    console = Console(stderr=True)
+    columns = rich.progress.Progress.get_default_columns()
+    with rich.progress.Progress(
+        *columns, "left", console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        logged = time.monotonic()
+
+        def report(done: int, total: int) -> None:
+            nonlocal logged
+            bar.update(task, completed=done, total=total)
+            left = bar.tasks[0].time_remaining
+            if bar.disable and left and time.monotonic() - logged > LOG_SECONDS:
+                console.print(f"{label}: {done / total:.0%}, {int(left) // 60}:{int(left) % 60:02} left")
+                logged = time.monotonic()
+
+        yield report
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(title=Text(title), title_justify="left", box=box.SIMPLE_HEAD)
+    for index, name in enumerate(header):
+        table.add_column(name, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    Console().print(table)
+
+
+def write_json(path: Path, content: Any) -> None:
+    valid = json.loads(json.dumps(content), parse_constant=lambda _: None)  # JSON has no NaN
+    with atomic_path(path) as scratch:
+        scratch.write_text(json.dumps(valid, indent=1) + "\n")

@@ -1,0 +1,27 @@
+"""Choosing a device and a precision for this machine."""
+
+import torch
+
+from counterflow.errors import InputError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """CUDA if there is one, else the CPU. Any other torch device can be named."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"device {name!r} is not available on this machine") from error
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies in bfloat16. Emulation is many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """A block that runs in bfloat16 where that is faster."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))

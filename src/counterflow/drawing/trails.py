@@ -1,0 +1,66 @@
+"""Tracks drawn over their video: a dot for each point, and a fading trail behind it."""
+
+import colorsys
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from counterflow.errors import InputError
+from counterflow.media.video import Frame, Video
+from counterflow.tracks.results import Tracks
+
+SHORTEST_SIDE = 360  # a smaller video is enlarged, or dots would cover it
+
+
+def draw_tracks(video: Video, tracks: Tracks, trail: int = 10) -> Iterator[Frame]:
+    """Visible points are filled dots, with trails over the last `trail` frames. Hidden ones are faint rings."""
+    if (video.width, video.height) != tracks.size or video.count_frames() != len(tracks.xy):
+        raise InputError(f"these tracks were not made from {video.name}: the size or the length differs")
+    zoom = math.ceil(SHORTEST_SIDE / min(tracks.size))
+    size = video.width * zoom, video.height * zoom
+    # Pillow draws hard edges, so marks are drawn larger and shrunk. Large pictures hardly need it.
+    oversample = 2 if min(size) < 1400 else 1
+    spacing = math.sqrt(size[0] * size[1] / len(tracks.points))
+    radius = oversample * max(1.5, min(min(size) / 110, spacing / 9))
+    colours = _colours(tracks)
+    for index, frame in enumerate(video):
+        recent = slice(max(index - trail, 0), index + 1)
+        marks = Image.new("RGBA", (size[0] * oversample, size[1] * oversample))
+        xy = (tracks.xy[recent] + 0.5) * (zoom * oversample)
+        _draw_marks(ImageDraw.Draw(marks), xy, tracks.visible[recent], colours, radius, trail)
+        marks = marks.reduce(oversample)
+        picture = Image.fromarray(frame.rgb).resize(size, Image.Resampling.BICUBIC)
+        picture.paste(marks, mask=marks)
+        yield Frame(np.asarray(picture), frame.time)
+
+
+def _draw_marks(
+    pen: ImageDraw.ImageDraw,
+    xy: np.ndarray,
+    visible: np.ndarray,
+    colours: list[list[int]],
+    radius: float,
+    trail: int,
+) -> None:
+    for before, after in pairwise(range(len(xy))):
+        freshness = 1 - (len(xy) - 1 - after) / trail
+        width, opacity = max(1, round(radius * (0.3 + 0.45 * freshness))), round(40 + 190 * freshness)
+        segments = np.concatenate([xy[before], xy[after]], 1).tolist()
+        for point in np.flatnonzero(visible[before] & visible[after]).tolist():
+            pen.line(segments[point], (*colours[point], opacity), width)
+    rim = max(1, round(radius / 4))
+    for (x, y), seen, colour in zip(xy[-1].tolist(), visible[-1].tolist(), colours, strict=True):
+        if seen:
+            pen.circle((x, y), radius + rim / 2, (*colour, 255), (0, 0, 0, 170), rim)
+        elif math.isfinite(x):
+            pen.circle((x, y), radius, None, (*colour, 150), rim)
+
+
+def _colours(tracks: Tracks) -> list[list[int]]:
+    """A rainbow from the top point to the bottom one, so that a point out of place shows."""
+    x, y = tracks.points.xy.T
+    rank = np.lexsort([x, y]).argsort() / len(x)
+    return [[round(255 * part) for part in colorsys.hsv_to_rgb(0.85 * hue, 0.85, 1)] for hue in rank]

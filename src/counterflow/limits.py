@@ -1,0 +1,21 @@
+"""The largest inputs that are accepted."""
+
+from counterflow.errors import InputError
+
+MIN_SIDE = 8
+MAX_SIDE = 8192
+MAX_POINTS = 100_000
+MAX_POSITIONS = 500_000_000  # points x frames; the result takes 13 bytes for each
+MAX_POINTS_FILE_BYTES = 50_000_000
+
+
+def check_picture_size(width: int, height: int, name: str) -> None:
+    if min(width, height) < MIN_SIDE or max(width, height) > MAX_SIDE:
+        raise InputError(f"{name} is {width}x{height} pixels: each side must be from {MIN_SIDE} to {MAX_SIDE}")
+
+
+def check_point_count(points: int, frames: int = 1) -> None:
+    if points > MAX_POINTS:
+        raise InputError(f"{points:,} points are too many: the limit is {MAX_POINTS:,}")
+    if points * frames > MAX_POSITIONS:
+        raise InputError(f"{points:,} points on {frames:,} frames pass the limit of {MAX_POSITIONS:,} positions")

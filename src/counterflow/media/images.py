@@ -1,0 +1,125 @@
+"""Image files and multi-page TIFFs, through Pillow."""
+
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from counterflow.errors import InputError
+from counterflow.limits import check_picture_size
+from counterflow.media.pixels import to_rgb
+
+IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+
+
+def image_files(paths: Iterable[Path]) -> list[Path]:
+    """The images among `paths`, in natural order: 2 before 10. Hidden files are not frames."""
+
+    def natural(path: Path) -> list[Any]:
+        parts = re.split(r"(\d+)", str(path).casefold())
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+    images = (path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith("."))
+    return sorted(images, key=natural)
+
+
+class ImageFiles(Sequence[np.ndarray]):
+    """One picture in each file."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self.paths = paths
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> np.ndarray:  # type: ignore[override]
+        path = self.paths[index]
+        with _reading(path), Image.open(path) as image:
+            if _count_pages(image) > 1:
+                raise InputError(f"{path} holds several frames: give it by itself, not as one of a folder")
+            return _pixels(image, path)
+
+
+class ImagePages(Sequence[np.ndarray]):
+    """Every page of one file. It stays open, since finding a page afresh means passing all before it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with _reading(path):
+            self.image = Image.open(path)
+            self.pages = _count_pages(self.image)
+            description = str(self.image.getexif().get(ExifTags.Base.ImageDescription))
+        # ImageJ interleaves channels and slices with time, and indexes one page only of a stack over 4 GB.
+        if description.startswith("ImageJ="):
+            sizes = {name: int(count) for name, count in re.findall(r"^(\w+)=(\d+)$", description, re.MULTILINE)}
+            if sizes.get("images", 1) > self.pages:
+                raise InputError(f"{path} lists {self.pages} of its {sizes['images']} pages: save an image sequence")
+            if sum(sizes.get(axis, 1) > 1 for axis in ("channels", "slices", "frames")) > 1:
+                raise InputError(f"{path} is a hyperstack: save one channel and one slice of it")
+
+    def __len__(self) -> int:
+        return self.pages
+
+    def __getitem__(self, index: int) -> np.ndarray:  # type: ignore[override]
+        with _reading(self.path):
+            self.image.seek(index)
+            return _pixels(self.image, self.path)
+
+    def __del__(self) -> None:
+        if hasattr(self, "image"):
+            self.image.close()
+
+
+def decode_image(file: IO[bytes], name: str) -> np.ndarray:
+    with _reading(name), Image.open(file) as image:
+        return to_rgb(_pixels(image, name))
+
+
+def load_photos(folder: Path, side: int = 320) -> np.ndarray:
+    """The middle square of every image below `folder`, as uint8 [N,3,side,side]."""
+    paths = image_files(folder.rglob("*"))
+    if len(paths) < 2:
+        raise InputError(f"{folder} must be a folder of at least 2 photographs; found {len(paths)}")
+    photos = np.empty((len(paths), 3, side, side), np.uint8)
+    for photo, path in zip(photos, paths, strict=True):
+        image = Image.fromarray(to_rgb(ImagePages(path)[0], name=str(path)))
+        photo[:] = np.asarray(ImageOps.fit(image, (side, side))).transpose(2, 0, 1)
+    return photos
+
+
+def _count_pages(image: Image.Image) -> int:
+    # A phone's JPEG may carry previews and gain maps, which Pillow counts as frames.
+    return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+
+
+def _pixels(image: Image.Image, name: Path | str) -> np.ndarray:
+    check_picture_size(*image.size, str(name))
+    image = ImageOps.exif_transpose(image)
+    return np.asarray(image if image.mode[0] in "IF" or image.mode in ("L", "RGB") else image.convert("RGB"))
+
+
+@contextmanager
+def _reading(name: Path | str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            # Pillow only warns when a TIFF's chain of pages is cut, and goes on with fewer.
+            warnings.filterwarnings("error", "Corrupt EXIF data|Truncated File Read", module=".*Tiff")
+            yield
+    except InputError:
+        raise
+    except (
+        OSError,
+        EOFError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+        Warning,
+        Image.DecompressionBombError,
+    ) as error:
+        raise InputError(f"{name} is damaged or is not an image ({str(error).strip()})") from error

@@ -1,0 +1,72 @@
+"""Checking a video file against what its container promises, without decoding it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import av.container
+import av.logging
+
+from counterflow.errors import InputError
+
+GIF_TRAILER = b";"
+_LOG_LOCK = threading.Lock()  # FFmpeg has one log level for the whole process
+
+
+class Packets(NamedTuple):
+    shown: int
+    keys: int
+
+
+def check_packets(container: av.container.InputContainer, video: av.VideoStream, path: Path) -> Packets:
+    """Count the packets of `video`. Raises if the file is cut off or damaged."""
+    stored = shown = keys = 0
+    end = 0.0  # of the longest stream, in seconds
+    with _logged_errors() as errors:
+        for packet in container.demux():
+            if packet.stream_index == video.index and packet.size > 0:
+                if packet.is_corrupt:
+                    raise InputError(f"{path} is cut off or damaged near frame {shown}")
+                stored, shown, keys = stored + 1, shown + (not packet.is_discard), keys + packet.is_keyframe
+            stamp = packet.pts if packet.pts is not None else packet.dts
+            if stamp is not None and packet.time_base:
+                end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+
+    # Demuxers skip what they cannot parse, and only say so in the log.
+    if complaints := [text.strip() for _, source, text in errors if source == container.format.name]:
+        raise InputError(f"{path} is cut off or damaged ({complaints[0]})")
+    kinds = container.format.name.split(",")
+    if "mp4" in kinds and stored < len(video.index_entries):
+        raise InputError(f"{path} is cut off: it holds {stored} of its {len(video.index_entries)} frames")
+    promised = 0.0
+    if "avi" in kinds and video.time_base:
+        promised = float(video.frames * video.time_base)
+    elif "matroska" in kinds or "flv" in kinds:
+        promised = (container.duration or 0) / av.time_base
+    if promised - end > 2 * end / max(stored, 1) + 0.15:
+        raise InputError(f"{path} is cut off: it holds {end:.2f} of its {promised:.2f} seconds")
+    if "gif" in kinds and not _ends_with(path, GIF_TRAILER):
+        raise InputError(f"{path} is cut off: its last frame is not followed by the end of a GIF")
+    return Packets(shown, keys)
+
+
+def _ends_with(path: Path, ending: bytes) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4096, 0))
+        return file.read().rstrip(b"\0\r\n ").endswith(ending)
+
+
+@contextmanager
+def _logged_errors() -> Iterator[list[tuple[int, str, str]]]:
+    with _LOG_LOCK, av.logging.Capture() as log:
+        level, skip_repeated = av.logging.get_level(), av.logging.get_skip_repeated()
+        av.logging.set_level(av.logging.ERROR)
+        av.logging.set_skip_repeated(False)
+        try:
+            yield log
+        finally:
+            av.logging.set_level(level)
+            av.logging.set_skip_repeated(skip_repeated)

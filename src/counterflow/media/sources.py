@@ -1,0 +1,70 @@
+"""Opening whatever a user calls a video or a picture."""
+
+import glob
+import os
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from counterflow.errors import InputError
+from counterflow.files import PathLike
+from counterflow.media.images import IMAGE_SUFFIXES, ImageFiles, ImagePages, image_files
+from counterflow.media.pixels import to_rgb
+from counterflow.media.video import StillSequence, Video
+
+VideoLike = PathLike | np.ndarray | Sequence[np.ndarray] | Video
+PictureLike = PathLike | np.ndarray
+
+
+def open_video(source: VideoLike) -> Video:
+    """A video file, an image or TIFF stack, a folder or glob of images, or frames in memory."""
+    if isinstance(source, Video):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        return StillSequence(_frames_in_memory(source), "the array")
+    path = Path(source)
+    if path.is_file():
+        if path.stat().st_size == 0:
+            raise InputError(f"{path} is empty")
+        if path.suffix.lower() in IMAGE_SUFFIXES:
+            return StillSequence(ImagePages(path), str(path), [path])
+        from counterflow.media.container import VideoFile  # training from frames must not need PyAV
+
+        return VideoFile(path)
+    if not path.is_dir() and not set(str(path)) & set("*?["):
+        raise InputError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
+    files = image_files(path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path))))  # noqa: PTH207
+    if not files:
+        raise InputError(f"found no images in {path}")
+    kinds = sorted({file.suffix.lower().replace("jpeg", "jpg").replace("tiff", "tif") for file in files})
+    if path.is_dir() and len(kinds) > 1:
+        raise InputError(f"{path} mixes {' and '.join(kinds)} images: choose with a glob, as in '{path}/*{kinds[0]}'")
+    return StillSequence(ImageFiles(files), str(path), files)
+
+
+def read_picture(source: PictureLike) -> np.ndarray:
+    """One picture from a file or an array, as uint8 RGB."""
+    if not isinstance(source, str | os.PathLike):
+        return to_rgb(source)
+    first, *more = islice(open_video(source), 2)
+    if more:
+        raise InputError(f"{source} has several frames, where one picture is needed")
+    return first.rgb
+
+
+def read_mask(source: PictureLike) -> np.ndarray:
+    """bool [H,W]: true where a picture is not black. Masks of 0 and 1 work, and so do JPEG's soft edges."""
+    brightness = read_picture(source).max(-1)
+    return brightness > brightness.max() / 4
+
+
+def _frames_in_memory(source: Any) -> Any:
+    if isinstance(source, Sequence):
+        return source
+    frames = np.asarray(source)
+    if frames.ndim not in (3, 4) or (frames.ndim == 3 and frames.shape[2] <= 4):
+        raise InputError(f"a video must be a path, or an array [T,H,W,3] or [T,H,W], not shape {list(frames.shape)}")
+    return frames

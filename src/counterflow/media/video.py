@@ -1,0 +1,73 @@
+"""What every source of frames offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from counterflow.errors import InputError
+from counterflow.media.pixels import Levels, measure_levels, to_rgb
+
+LEVEL_SAMPLES = 16
+
+
+class Frame(NamedTuple):
+    rgb: np.ndarray  # uint8 [H,W,3], as a player shows it
+    time: float  # seconds since the first frame; the frame's number if the source has no clock
+
+
+class Video(ABC):
+    """A clip that is read as a stream, any number of times, in bounded memory."""
+
+    name: str
+    files: Sequence[Path] = ()  # what it is read from
+    width: int
+    height: int
+    fps: float | None = None  # nominal, for playing; None if the source has no clock
+    expected_frames: int  # known without decoding, so it may be a little high
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Frame]: ...
+
+    @abstractmethod
+    def backwards(self, start: int) -> Iterator[np.ndarray]:
+        """Pictures `start`, `start - 1`, ... 0."""
+
+    def count_frames(self) -> int:
+        return self.expected_frames
+
+
+class StillSequence(Video):
+    """Pictures that can be fetched in any order: an array, image files, the pages of a TIFF."""
+
+    def __init__(self, pictures: Sequence[np.ndarray], name: str, files: Sequence[Path] = ()) -> None:
+        if len(pictures) == 0:
+            raise InputError(f"{name} has no frames")
+        self.pictures, self.name, self.files, self.expected_frames = pictures, name, files, len(pictures)
+        self.height, self.width = self._convert(0).shape[:2]
+
+    def __iter__(self) -> Iterator[Frame]:
+        return (Frame(self._picture(index), float(index)) for index in range(len(self.pictures)))
+
+    def backwards(self, start: int) -> Iterator[np.ndarray]:
+        return map(self._picture, range(start, -1, -1))
+
+    @cached_property
+    def _levels(self) -> Levels:
+        spread = np.unique(np.linspace(0, len(self.pictures) - 1, LEVEL_SAMPLES).astype(int))
+        return measure_levels(np.asarray(self.pictures[index]) for index in spread.tolist())
+
+    def _convert(self, index: int) -> np.ndarray:
+        pixels = np.asarray(self.pictures[index])
+        is_deep = pixels.dtype != np.uint8 and pixels.dtype.kind in "buif"
+        return to_rgb(pixels, self._levels if is_deep else None, f"frame {index} of {self.name}")
+
+    def _picture(self, index: int) -> np.ndarray:
+        rgb = self._convert(index)
+        if rgb.shape[:2] != (self.height, self.width):
+            sizes = f"{rgb.shape[1]}x{rgb.shape[0]}, but frame 0 is {self.width}x{self.height}"
+            raise InputError(f"frame {index} of {self.name} is {sizes}")
+        return rgb

@@ -1,0 +1,1 @@
+"""Motion models and their recipes. No method imports another."""

@@ -1,0 +1,100 @@
+"""What a tracker has to beat: standing still, and OpenCV's Lucas-Kanade and DIS."""
+
+from abc import abstractmethod
+from types import ModuleType
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from counterflow.errors import InputError
+from counterflow.layers.sampling import is_inside, pixel_grid, rescale
+from counterflow.tracking.model import Found, MotionModel
+
+SIDE = 512  # both OpenCV methods follow points on grey frames of SIDE x SIDE
+LINK_TOLERANCE = 2.0  # a point is hidden when its round trip misses by more, in those pixels
+MATCH_TOLERANCE = 4.0
+
+Grey = tuple[np.ndarray, tuple[int, int]]  # the resized picture, and the (height, width) it came from
+
+
+class NoMotion(MotionModel[None]):
+    def encode(self, rgb: np.ndarray) -> None:
+        return None
+
+    def match(self, source: None, target: None, xy: Tensor, guess: Tensor | None = None) -> Found:
+        return Found(xy, torch.ones_like(xy[:, 0], dtype=torch.bool), torch.zeros_like(xy[:, 0]))
+
+
+class _RoundTrip(MotionModel[Grey]):
+    """Runs forwards, then backwards. The distance from the start is the expected error."""
+
+    def __init__(self) -> None:
+        self.cv2 = _opencv()
+
+    @abstractmethod
+    def move(self, source: np.ndarray, target: np.ndarray, xy: Tensor) -> Tensor: ...
+
+    def encode(self, rgb: np.ndarray) -> Grey:
+        return self.cv2.resize(self._grey(rgb), (SIDE, SIDE), interpolation=self.cv2.INTER_AREA), rgb.shape[:2]
+
+    def match(self, source: Grey, target: Grey, xy: Tensor, guess: Tensor | None = None) -> Found:
+        return self._round_trip(source, target, xy, MATCH_TOLERANCE)
+
+    def link(self, previous: Grey, frame: Grey, xy: Tensor) -> Found:
+        return self._round_trip(previous, frame, xy, LINK_TOLERANCE)
+
+    def _round_trip(self, source: Grey, target: Grey, xy: Tensor, tolerance: float) -> Found:
+        scale = SIDE / torch.tensor(source[1][::-1])
+        start = rescale(xy, scale)
+        there = self.move(source[0], target[0], start)
+        miss = self.move(target[0], source[0], there) - start
+        visible = (miss.norm(dim=-1) <= tolerance) & is_inside(there, SIDE, SIDE)
+        return Found(rescale(there, 1 / scale), visible, (miss / scale).norm(dim=-1))
+
+    def _grey(self, rgb: np.ndarray) -> np.ndarray:
+        return self.cv2.cvtColor(rgb, self.cv2.COLOR_RGB2GRAY)
+
+
+class LucasKanade(_RoundTrip):
+    def move(self, source: np.ndarray, target: np.ndarray, xy: Tensor) -> Tensor:
+        start = xy.contiguous().numpy()
+        moved, _, _ = self.cv2.calcOpticalFlowPyrLK(source, target, start, None, winSize=(15, 15), maxLevel=4)
+        return torch.from_numpy(moved).view(-1, 2)
+
+
+class DenseInverseSearch(_RoundTrip):
+    """DIS (Kroeger et al., 2016) at its medium preset."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.solver = self.cv2.DISOpticalFlow.create(self.cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+
+    def move(self, source: np.ndarray, target: np.ndarray, xy: Tensor) -> Tensor:
+        return xy + _read(self._field(source, target), xy)
+
+    def flow(self, source: np.ndarray, target: np.ndarray) -> Found:
+        """At the pictures' own size."""
+        before, after = self._grey(source), self._grey(target)
+        pixels = pixel_grid(*before.shape)
+        there = pixels + self._field(before, after)
+        miss = (self.move(after, before, there) - pixels).norm(dim=-1)
+        return Found(there, (miss <= MATCH_TOLERANCE) & is_inside(there, *before.shape), miss)
+
+    def _field(self, source: np.ndarray, target: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.solver.calc(source, target, None))
+
+
+def _read(field: Tensor, xy: Tensor) -> Tensor:
+    where = (xy.reshape(1, 1, -1, 2) + 0.5) / torch.tensor(field.shape[1::-1]) * 2 - 1
+    values = F.grid_sample(field.permute(2, 0, 1)[None], where, padding_mode="border", align_corners=False)
+    return values[0, :, 0].T.reshape(xy.shape)
+
+
+def _opencv() -> ModuleType:
+    try:
+        import cv2
+    except ImportError as error:
+        raise InputError("this baseline needs OpenCV: run pip install opencv-python-headless") from error
+    return cv2

@@ -1,0 +1,1 @@
+"""The default tracker: a learned pyramidal Lucas-Kanade with two views of each point."""

@@ -1,0 +1,54 @@
+"""Settings of the fast tracker and of its training."""
+
+from dataclasses import dataclass
+
+from counterflow.errors import InputError
+from counterflow.training.config import LoopConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class FastConfig:
+    channels: int = 32
+    """Width of the encoder and of its features."""
+    blocks: int = 2
+    """Residual blocks in the encoder."""
+    state: int = 128
+    """Width of the state that each point carries from level to level."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackerTraining:
+    loop: LoopConfig
+    model: FastConfig = FastConfig()
+    scenes: int = 3
+    """Scenes in each process's batch."""
+    frames: int = 5
+    """Frames of each scene: one from long ago, then a run."""
+    size: int = 128
+    """Side of each frame, in pixels."""
+    cutouts: int = 4
+    """Moving things in front of each scene's background."""
+    shapes: int = 1024
+    """Different outlines for them."""
+    followed: int = 24
+    """Points tracked through each scene."""
+    matched: int = 20
+    """Points matched across a gap in each scene."""
+    retried: int = 7
+    """Points of each of those two kinds that are tried again on a look-alike."""
+    check_batches: int = 16
+    """Batches in the held-out check."""
+
+    def __post_init__(self) -> None:
+        least = {"scenes": 1, "frames": 3, "size": 32, "cutouts": 1, "shapes": 32, "retried": 1, "check_batches": 1}
+        for name, value in (least | {"followed": self.retried, "matched": self.retried}).items():
+            if getattr(self, name) < value:
+                raise InputError(f"{name} must be at least {value}, not {getattr(self, name)}")
+
+
+PRESETS = {
+    "debug": TrackerTraining(
+        loop=LoopConfig(steps=10, warmup_steps=2, save_every=5), scenes=1, frames=4, size=64, shapes=32, check_batches=2
+    ),
+    "laptop": TrackerTraining(loop=LoopConfig(steps=12_000)),
+}

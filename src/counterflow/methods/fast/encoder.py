@@ -1,0 +1,62 @@
+"""One small encoder, shared by every level of an image pyramid."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from counterflow.devices import mixed_precision
+from counterflow.layers.sampling import rescale
+
+STRIDE = 4
+LEVELS = 3
+
+
+def cell_size(level: int) -> int:
+    return STRIDE << level
+
+
+def to_cells(xy: Tensor, level: int) -> Tensor:
+    """From pixels to places in a level's features, which have a border of one cell."""
+    return rescale(xy, 1 / cell_size(level)) + 1
+
+
+def from_cells(xy: Tensor, level: int) -> Tensor:
+    return rescale(xy - 1, cell_size(level))
+
+
+class Encoder(nn.Module):
+    def __init__(self, channels: int, blocks: int) -> None:
+        super().__init__()
+        # Even kernels put each cell at the centre of its 4x4 pixels.
+        self.stem = nn.Sequential(nn.Conv2d(3, 16, 4, 2, 1), nn.ReLU(inplace=True), nn.Conv2d(16, channels, 4, 2, 1))
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(channels, channels, 3, padding=1),
+                nn.ReLU(inplace=True),
+                nn.Conv2d(channels, channels, 3, padding=1),
+            )
+            for _ in range(blocks)
+        )
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, frames: Tensor) -> list[Tensor]:
+        """Unit-length features [F,h,w,C] of uint8 frames [F,H,W,3], finest first, in a border of zeros."""
+        image = frames.permute(0, 3, 1, 2).float()
+        spread, mean = torch.std_mean(image[:, :, ::4, ::4], dim=(1, 2, 3), keepdim=True)
+        image = image.sub_(mean).div_(spread + 4)
+        levels = [self._features(image)]
+        while len(levels) < LEVELS:
+            image = F.avg_pool2d(image, 2, ceil_mode=True)
+            levels.append(self._features(image))
+        return levels
+
+    def _features(self, image: Tensor) -> Tensor:
+        height, width = image.shape[2:]
+        if height % STRIDE or width % STRIDE:
+            image = F.pad(image, (0, -width % STRIDE, 0, -height % STRIDE), mode="replicate")
+        with mixed_precision(image.device):
+            features = self.stem(image)
+            for block in self.blocks:
+                features = block(features).add_(features)
+        features = features.permute(0, 2, 3, 1).float()
+        return F.pad(F.normalize(features, dim=-1, eps=1e-4), (0, 0, 1, 1, 1, 1))

@@ -1,0 +1,54 @@
+"""How the fast tracker's answers are marked."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from counterflow.layers.sampling import sample_patches
+from counterflow.methods.fast.encoder import cell_size, to_cells
+from counterflow.methods.fast.network import Workings
+from counterflow.methods.fast.search import WINDOW
+
+HIDDEN_WEIGHT = 0.25  # a hidden point should still move with its surroundings
+LOST_DISTANCE = 8.0
+SHARPNESS = 16.0  # turns similarities into logits
+
+
+def point_losses(workings: Workings, truth: Tensor, visible: Tensor) -> dict[str, Tensor]:
+    """Losses for each point, as [N]."""
+
+    def distance(xy: Tensor) -> Tensor:
+        return ((xy - truth).square().sum(-1) + 1e-6).sqrt()
+
+    def surprise(logit: Tensor, label: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(logit, label.float(), reduction="none")
+
+    search, promise = [], []
+    for step in workings.searches:
+        size = cell_size(step.level)
+        # The truth, spread bilinearly over the window; it fades out where the window cannot reach.
+        places = torch.arange(WINDOW, device=truth.device) - WINDOW // 2
+        x, y = (1 - ((truth - step.guess)[..., None] / size - places).abs()).clamp(min=0).unbind(1)
+        cross_entropy = -((y[:, :, None] * x[:, None]).flatten(1) * step.logits.log_softmax(-1)).sum(-1)
+        search.append(cross_entropy + (4 * distance(step.xy) / size).log1p())
+        promise.append(surprise(step.promise, visible & (distance(step.xy) < size)))
+    polish = [(distance(xy) / 0.2).log1p() for xy in workings.polishes]
+    estimate = workings.estimate
+    weight, error = torch.where(visible, 1.0, HIDDEN_WEIGHT), distance(estimate.xy).detach()
+    return {
+        "search": weight * torch.stack(search).mean(0),
+        "promise": 0.6 * torch.stack(promise).mean(0),
+        "polish": weight * torch.stack(polish).mean(0),
+        "visibility": 1.5 * surprise(estimate.seen, visible & (error < LOST_DISTANCE)),
+        "error": 0.3 * (estimate.log_error - (error + 0.02).log()).abs(),
+    }
+
+
+def distinctness_loss(looks: Tensor, features: list[Tensor], frame: Tensor, truth: Tensor, visible: Tensor) -> Tensor:
+    """A point's `looks` [N,levels,C] should pick out its true place among all cells of all the frames."""
+    losses = []
+    for level, cells in enumerate(features):
+        sharp = SHARPNESS * looks[:, level]
+        right = sample_patches(cells, frame, to_cells(truth, level), 1)[:, 0, 0]
+        losses.append((sharp @ cells.flatten(0, 2).T).logsumexp(-1) - (sharp * right).sum(-1))
+    return 0.1 * (torch.stack(losses) * visible).mean()

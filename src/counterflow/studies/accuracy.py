@@ -1,0 +1,56 @@
+"""Scoring several models on the same data."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from counterflow.evaluation.config import Protocol
+from counterflow.evaluation.datasets import LabelledClip, LabelledPair
+from counterflow.evaluation.metrics import VideoScore, summarise
+from counterflow.evaluation.protocols import score_clip
+from counterflow.tracking.model import MotionModel
+from counterflow.tracking.pairs import flow_pair
+
+# A list of rows, each with a `protocol`, a `model`, its `scores` and the scores of each of its `items`.
+Results = list[dict[str, Any]]
+
+
+def score_tracking(
+    models: Mapping[str, MotionModel], clips: Iterable[LabelledClip], protocols: Sequence[Protocol], gap: int
+) -> Results:
+    scores: dict[tuple[str, str], list[tuple[str, VideoScore]]] = defaultdict(list)
+    for clip in clips:
+        for protocol in dict.fromkeys(protocols):
+            title = f"gap {gap}" if protocol == "gap" else protocol
+            for name, model in models.items():
+                scores[title, name].append((clip.name, score_clip(model, clip, protocol, gap)))
+    return [
+        {
+            "protocol": title,
+            "model": name,
+            "scores": summarise([score for _, score in videos]),
+            "items": [{"name": clip, **asdict(score)} for clip, score in videos],
+        }
+        for (title, name), videos in scores.items()
+    ]
+
+
+def score_flow(models: Mapping[str, MotionModel], pairs: Iterable[LabelledPair]) -> Results:
+    """End-point error: the mean over pairs of each pair's mean over pixels with known flow."""
+    items: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for pair in pairs:
+        for name, model in models.items():
+            error = np.linalg.norm(flow_pair(model, pair.source, pair.target).uv - pair.uv, axis=-1)
+            items[name].append({"name": pair.name, "EPE": float(error[np.isfinite(pair.uv).all(-1)].mean())})
+    return [
+        {
+            "protocol": "flow",
+            "model": name,
+            "scores": {"EPE": float(np.mean([i["EPE"] for i in rows]))},
+            "items": rows,
+        }
+        for name, rows in items.items()
+    ]

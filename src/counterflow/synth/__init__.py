@@ -1,0 +1,1 @@
+"""Pseudo-motion: moving pictures with exact ground truth, made from photographs."""

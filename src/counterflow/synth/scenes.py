@@ -1,0 +1,130 @@
+"""Layered scenes: a photograph behind, cut-outs in front, each moving in its own way.
+
+Shapes: B scenes, L layers, T frames, N or P points. Two times make a pair, more make a sequence.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from counterflow.layers.sampling import is_inside, pixel_grid
+from counterflow.synth.camera import blur, film
+from counterflow.synth.dice import Dice
+from counterflow.synth.motion import random_motion, sway
+
+
+class Scenes:
+    """A batch of random scenes, seen at `times` [B,T]. Things move some tens of pixels in unit time.
+
+    `photos` is uint8 [*,3,S,S] and `shapes` comes from `random_shapes`; both are on the dice's device.
+    """
+
+    def __init__(
+        self,
+        dice: Dice,
+        photos: Tensor,
+        shapes: Tensor,
+        times: Tensor,
+        size: tuple[int, int],
+        cutouts: int = 4,
+    ) -> None:
+        self.dice, self.times, self.size = dice, times, size
+        scenes, layers = len(times), cutouts + 1
+        extent = torch.tensor(size[::-1], device=dice.device)
+        centre = dice.uniform(0.1, 0.9, scenes, layers, 2) * extent
+        centre[:, 0] = extent / 2
+        self.radius = dice.log_uniform(0.13, 0.7, scenes, layers) * min(size)
+        self.radius[:, 0] = min(size) * 0.8
+        attached = dice.chance(0.35, scenes, layers)
+        self.motion = random_motion(dice, times, centre, self.radius, attached)
+
+        # Neighbouring layers often share a photograph, so that colour alone cannot tell them apart.
+        photo = dice.index(len(photos), scenes, layers)
+        photo = torch.where(dice.chance(0.25, scenes, layers), photo.roll(1, 1), photo)
+        self.textures = photos.index_select(0, photo.flatten())
+        self.texture_scale = dice.log_uniform(0.5, 1.4, scenes, layers, 1, 1, 1) * 2 / photos.shape[-1]
+        self.texture_shift = dice.uniform(-0.55, 0.55, scenes, layers, 1, 2, 1)
+        self.shapes = shapes[dice.index(len(shapes), scenes * cutouts)]
+        self.edge_width = dice.log_uniform(0.8, 2.5, scenes, cutouts, 1, 1)
+        # On a thing that turns in depth, the surface slides under the outline and vanishes at its edge.
+        turning = dice.uniform(-0.3, 0.3, scenes, cutouts, 1, 1).clamp(min=0)
+        self.slide = (turning * sway(dice, times, cutouts, 2))[..., None]
+        # Shadows, smoke and reflections show, but hide nothing and carry no points.
+        self.solid = dice.chance(0.88, scenes, cutouts, 1, 1)
+
+    def render(self, shutter: Tensor | None = None) -> Tensor:
+        """uint8 footage [B,T,H,W,3]. `shutter` [B,L,T,2] is each layer's streak of motion blur, in pixels."""
+        dice, (scenes, length), layers = self.dice, self.times.shape, self.radius.shape[1]
+        uv = self.motion.to_layer(pixel_grid(*self.size, device=dice.device).flatten(0, 1).T.contiguous())
+        opacity = torch.where(self.solid, 1.0, dice.uniform(0.15, 0.45, *self.solid.shape))
+        alpha = F.pad(self._coverage(uv) * opacity, (0, 0, 0, 0, 1, 0), value=1.0)[:, :, :, None]
+        colour = _sample(self.textures.float(), (uv * self.texture_scale).add_(self.texture_shift))
+        painted = torch.cat([self._tint(colour) * (self._folds(uv) * alpha), alpha], 3).unflatten(-1, self.size)
+
+        if shutter is None:
+            shutter = torch.zeros_like(self.motion.origin)
+        defocus = dice.log_uniform(0.1, 1, scenes, layers, 1) * dice.log_uniform(0.75, 1.3, scenes, 1, length)
+        soft = (defocus > 0.45) | (shutter.norm(dim=-1) > 1.5)
+        if soft.any():
+            painted[soft] = blur(painted[soft], shutter[soft], defocus[soft].clamp(min=0.35), size=9)
+
+        frames = painted[:, 0, :, :3]
+        for layer in painted.unbind(1)[1:]:
+            frames = torch.addcmul(layer[:, :, :3], frames, 1 - layer[:, :, 3:])
+        return film(dice, frames, self.times)
+
+    def trace(self, xy: Tensor, frame: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Follow whatever shows at `xy` [B,N,2] on `frame` [B,N].
+
+        Returns positions [B,T,N,2], visibility [B,T,N] and the layer [B,N] that each point lies on.
+        """
+        scenes = torch.arange(len(xy), device=xy.device)[:, None]
+        points = torch.arange(xy.shape[1], device=xy.device)
+        uv = self.motion.to_layer(xy.mT[:, None, None])
+        layer = self._front_layer(uv)[scenes, frame, points]
+        own_uv = uv[scenes, layer, frame, :, points]
+        on_every_layer = self.motion.to_picture(own_uv.mT[:, None, None])
+        track = on_every_layer[scenes, layer, :, :, points].transpose(1, 2)
+        in_front = self._front_layer(self.motion.to_layer(track.mT[:, None])) == layer[:, None]
+        return track, in_front & is_inside(track, *self.size), layer
+
+    def flow(self, source: int = 0, target: int = 1) -> tuple[Tensor, Tensor]:
+        """Dense flow [B,H,W,2] between two frames, and whether each pixel is visible in the target."""
+        xy = pixel_grid(*self.size, device=self.dice.device).flatten(0, 1).expand(len(self.times), -1, -1)
+        track, visible, _ = self.trace(xy, torch.full(xy.shape[:2], source, device=xy.device))
+        return (track[:, target] - xy).unflatten(1, self.size), visible[:, target].unflatten(1, self.size)
+
+    def _coverage(self, uv: Tensor) -> Tensor:
+        """How much of each position [B,L,T,2,P] each cut-out covers: [B,L-1,T,P]."""
+        radius = self.radius[:, 1:, None, None]
+        inside = _sample(self.shapes, (uv[:, 1:] / radius[..., None]).add_(self.slide), "border")
+        return (inside[:, :, :, 0] * (radius / self.edge_width) + 0.5).clamp_(0, 1)
+
+    def _front_layer(self, uv: Tensor) -> Tensor:
+        covers = (self._coverage(uv) > 0.5) & self.solid
+        return (covers * torch.arange(1, covers.shape[1] + 1, device=uv.device)[:, None, None]).amax(1)
+
+    def _folds(self, uv: Tensor) -> Tensor:
+        """Shading [B,L,T,1,P] that creeps over each surface, as on cloth or fur: it moves, but is not motion."""
+        dice, each = self.dice, (*uv.shape[:2], 1)
+        vectors = dice.direction(*each, 2) * dice.log_uniform(0.08, 0.7, *each, 2, 1)
+        phases = dice.uniform(-3, 3, *each, 2, 1) * (self.times[:, None, :, None, None] + 9)
+        ripples = (vectors @ uv).add_(phases).sin_()
+        depth = dice.uniform(-0.35, 0.35, *each, 1, 1).clamp(min=0)
+        return (ripples[:, :, :, :1] * ripples[:, :, :, 1:]).mul_(depth).add_(1)
+
+    def _tint(self, colour: Tensor) -> Tensor:
+        """Give each layer of `colour` [B,L,T,3,P] a contrast, a cast and a brightness that changes."""
+        dice, each = self.dice, (*colour.shape[:2], 1, 1, 1)
+        contrast = dice.log_uniform(0.25, 4, *each).clamp(max=1.1)
+        contrast = contrast * (dice.log_uniform(0.02, 0.4, *each) * sway(dice, self.times, each[1], 1)[..., None]).exp()
+        plain = dice.uniform(0, 1, *each) + 0.1 * dice.normal(*each[:3], 3, 1)
+        shading = dice.log_uniform(0.01, 0.3, *each) * sway(dice, self.times, each[1], 1)[..., None]
+        gain = (shading + 0.12 * dice.normal(*each[:3], 3, 1) + dice.uniform(-0.4, 0.3, *each)).exp()
+        return colour.mul_(contrast * gain / 255).add_(plain * (1 - contrast) * gain)
+
+
+def _sample(images: Tensor, where: Tensor, padding: str = "reflection") -> Tensor:
+    """Values [B,L,T,C,P] of `images` [B*L,C,S,S] at `where` [B,L,T,2,P], which spans [-1, 1]."""
+    values = F.grid_sample(images, where.flatten(0, 1).mT.contiguous(), padding_mode=padding, align_corners=False)
+    return values.unflatten(0, where.shape[:2]).transpose(2, 3).contiguous()

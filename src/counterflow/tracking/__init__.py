@@ -1,0 +1,1 @@
+"""From a motion model's matches to long tracks and dense flow."""

@@ -1,0 +1,84 @@
+"""Tracking one frame at a time."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from counterflow.errors import InputError
+from counterflow.limits import check_point_count
+from counterflow.media.pixels import to_rgb
+from counterflow.tracking.model import Memory, MotionModel
+from counterflow.tracks.points import as_positions, check_inside
+from counterflow.tracks.results import Matches
+
+
+class LiveTracker:
+    """Frame in, answer out. Time and memory depend on the points held, not on the frames gone by."""
+
+    def __init__(self, model: MotionModel) -> None:
+        self.model = model
+        self._next_id = 0
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget all points and the last frame, as before a new shot. Ids are not reused."""
+        self.ids = np.empty(0, np.int64)
+        self._memory: Memory = {}
+        self._waiting = np.empty((0, 2), np.float32)  # points added before any frame
+        self._rgb: np.ndarray | None = None
+        self._encoded: object = None
+
+    @torch.inference_mode()
+    def add(self, points: ArrayLike) -> np.ndarray:
+        """Track `points` [N,2] of the last frame given, or of the first if none was. Returns their ids."""
+        xy = as_positions(points)
+        check_point_count(len(self.ids) + len(xy))
+        if self._rgb is None:
+            self._waiting = np.concatenate([self._waiting, xy])
+        else:
+            check_inside(xy, self._rgb.shape[1], self._rgb.shape[0])
+            self._start(xy)
+        ids = np.arange(self._next_id, self._next_id + len(xy))
+        self.ids, self._next_id = np.concatenate([self.ids, ids]), self._next_id + len(xy)
+        return ids
+
+    @torch.inference_mode()
+    def drop(self, ids: ArrayLike) -> None:
+        """Stop tracking the points with these ids."""
+        if unknown := np.setdiff1d(ids, self.ids).tolist():
+            raise InputError(f"no point has the id {unknown[0]}")
+        keep = ~np.isin(self.ids, ids)
+        self.ids = self.ids[keep]
+        if self._rgb is None:
+            self._waiting = self._waiting[keep]
+        self._memory = {name: value[torch.from_numpy(keep)] for name, value in self._memory.items()}
+
+    @torch.inference_mode()
+    def step(self, frame: ArrayLike) -> Matches:
+        """Where the points are in the next frame, in the order of `self.ids`."""
+        rgb = to_rgb(frame).copy()  # cameras reuse their buffers
+        height, width = rgb.shape[:2]
+        if self._rgb is None:
+            check_inside(self._waiting, width, height)
+        elif rgb.shape != self._rgb.shape:
+            before = f"{self._rgb.shape[1]}x{self._rgb.shape[0]}"
+            raise InputError(f"this frame is {width}x{height}, but the last was {before}: call reset() first")
+
+        if self._rgb is None or len(self.ids) == 0:
+            self._rgb, self._encoded = rgb, None  # encoded only if points are added on it
+            xy, self._waiting = self._waiting, self._waiting[:0]
+            self._start(xy)
+            return Matches(xy, np.ones(len(xy), bool), np.zeros(len(xy), np.float32))
+        encoded = self.model.encode(rgb)
+        found = self.model.follow(self._memory, self._encoded, encoded, (height, width))
+        self._rgb, self._encoded = rgb, encoded
+        return Matches(*found.numpy())
+
+    def _start(self, xy: np.ndarray) -> None:
+        if len(xy) == 0:
+            return
+        assert self._rgb is not None
+        if self._encoded is None:
+            self._encoded = self.model.encode(self._rgb)
+        new = self.model.remember(self._encoded, torch.tensor(xy, device=self.model.device))
+        self._memory = {name: torch.cat([self._memory[name], new[name]]) for name in new} if self._memory else new

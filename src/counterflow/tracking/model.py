@@ -1,0 +1,66 @@
+"""The motion model: all that tracking, flow and evaluation know of any method."""
+
+from abc import ABC, abstractmethod
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from counterflow.layers.sampling import is_inside
+from counterflow.tracking.dense import grid_points, spread_to_pixels
+
+Encoded = TypeVar("Encoded")
+Memory = dict[str, Tensor]  # whatever a model keeps about its points, which run along the first axis
+
+
+class Found(NamedTuple):
+    """Where points are, in the user's pixels."""
+
+    xy: Tensor  # [...,2]
+    visible: Tensor  # bool
+    error: Tensor  # expected, in pixels
+
+    def numpy(self) -> list[np.ndarray]:
+        """Copies, since a model may go on using its tensors."""
+        return [part.cpu().numpy().copy() for part in self]
+
+
+class MotionModel(ABC, Generic[Encoded]):
+    """Implement `encode` and `match`, and tracking and flow follow. No answer may depend on other points."""
+
+    device = torch.device("cpu")
+
+    @abstractmethod
+    def encode(self, rgb: np.ndarray) -> Encoded:
+        """All the work that depends on one uint8 [H,W,3] frame alone."""
+
+    @abstractmethod
+    def match(self, source: Encoded, target: Encoded, xy: Tensor, guess: Tensor | None = None) -> Found:
+        """Find the points `xy` [N,2] of `source` in `target`, starting from `guess` or from `xy`."""
+
+    def remember(self, frame: Encoded, xy: Tensor) -> Memory:
+        """Start to track the points `xy` of `frame`."""
+        return {"xy": xy, "lost": torch.zeros_like(xy[:, 0], dtype=torch.bool)}
+
+    def follow(self, memory: Memory, previous: Encoded, frame: Encoded, size: tuple[int, int]) -> Found:
+        """Carry points on to the next frame, of `size` (height, width), and update `memory`.
+
+        A plain chain of matches cannot know a point again, so one that is covered stays hidden.
+        """
+        found = self.link(previous, frame, memory["xy"])
+        inside = is_inside(found.xy, *size)
+        memory["lost"] = memory["lost"] | (~found.visible & inside)
+        memory["xy"] = found.xy
+        return found._replace(visible=inside & ~memory["lost"])
+
+    def link(self, previous: Encoded, frame: Encoded, xy: Tensor) -> Found:
+        """One link of the chain, for a model that is stricter there than in a lone match."""
+        return self.match(previous, frame, xy)
+
+    def flow(self, source: np.ndarray, target: np.ndarray) -> Found:
+        """Where every pixel of `source` goes, as [H,W] maps: matches on a grid, spread along the picture."""
+        grid = grid_points(source.shape[0], source.shape[1], self.device)
+        found = self.match(self.encode(source), self.encode(target), grid.flatten(0, 1))
+        on_grid = (part.unflatten(0, grid.shape[:2]) for part in found)
+        return Found(*spread_to_pixels(source, target, grid, *on_grid))

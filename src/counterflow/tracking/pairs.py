@@ -1,0 +1,33 @@
+"""Matches and flow between two pictures."""
+
+import numpy as np
+import torch
+
+from counterflow.errors import InputError
+from counterflow.layers.sampling import pixel_grid
+from counterflow.tracking.model import MotionModel
+from counterflow.tracks.points import check_inside
+from counterflow.tracks.results import Flow, Matches
+
+
+@torch.inference_mode()
+def match_pair(model: MotionModel, source: np.ndarray, target: np.ndarray, xy: np.ndarray) -> Matches:
+    _check_same_size(source, target)
+    check_inside(xy, source.shape[1], source.shape[0])
+    if len(xy) == 0:
+        return Matches(xy, np.empty(0, bool), np.empty(0, np.float32))
+    points = torch.tensor(xy, device=model.device)
+    return Matches(*model.match(model.encode(source), model.encode(target), points).numpy())
+
+
+@torch.inference_mode()
+def flow_pair(model: MotionModel, source: np.ndarray, target: np.ndarray) -> Flow:
+    _check_same_size(source, target)
+    xy, visible, error = model.flow(source, target).numpy()
+    return Flow(xy - pixel_grid(*source.shape[:2]).numpy(), visible, error)
+
+
+def _check_same_size(source: np.ndarray, target: np.ndarray) -> None:
+    if source.shape != target.shape:
+        first, second = (f"{rgb.shape[1]}x{rgb.shape[0]}" for rgb in (source, target))
+        raise InputError(f"the two pictures differ in size: {first} and {second}")

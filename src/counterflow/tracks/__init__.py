@@ -1,0 +1,1 @@
+"""Results and their file formats."""

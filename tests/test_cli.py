@@ -1,0 +1,124 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from clips import encode, pan
+from PIL import Image
+
+import counterflow as cf
+from counterflow.cli.main import COMMANDS, main
+from counterflow.tracks.flow_files import read_flow
+
+
+@pytest.fixture(autouse=True)
+def counterflow(tmp_path, monkeypatch):
+    """Runs a command line in a folder that holds clip.mp4, a.png and b.png."""
+    monkeypatch.chdir(tmp_path)
+    encode(tmp_path / "clip.mp4", frames := pan(4))
+    Image.fromarray(frames[0]).save("a.png")
+    Image.fromarray(frames[1]).save("b.png")
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["counterflow", *line.split()])
+        main()
+
+    return run
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS, "train tracker"])
+def test_help_imports_no_torch(command):
+    result = python("-X", "importtime", "-m", "counterflow", *command.split(), "--help")
+    assert result.returncode == 0 and "usage" in result.stdout
+    assert "torch" not in [line.split()[-1] for line in result.stderr.splitlines()]
+
+
+def test_an_error_is_one_line_and_a_failing_exit():
+    result = python("-m", "counterflow", "track", "absent.mp4", "--grid", "2", "--out", "a.csv")
+    assert (result.returncode, result.stderr) == (1, "counterflow: absent.mp4 does not exist\n")
+
+
+@pytest.mark.parametrize("render", ["out.mp4", "out.gif"])
+def test_track_writes_tracks_and_a_video(counterflow, render):
+    counterflow(f"track clip.mp4 --point 40,50 --point 60,30,2 --out out.npz --render {render}")
+    assert np.load("out.npz")["xy"][3] == pytest.approx(np.array([[44.5, 47.75], [61.5, 29.25]]), abs=0.3)
+    assert cf.open_video(render).count_frames() == 4
+
+
+def test_a_mask_selects_grid_points(counterflow):
+    Image.fromarray(np.tile(np.arange(128) < 64, (96, 1))).save("mask.png")
+    counterflow("track clip.mp4 --grid 2 --mask mask.png --out out.npz")
+    assert np.load("out.npz")["xy"][0].tolist() == [[31.5, 23.5], [31.5, 71.5]]
+
+
+def test_flow_between_pictures_and_along_a_video(counterflow, tmp_path):
+    counterflow("flow a.png b.png --out pair.flo --render pair.png")
+    counterflow("flow clip.mp4 --out flows --format png --render flow.mp4")
+    files = sorted((tmp_path / "flows").iterdir())
+    assert [file.name for file in files] == ["000000.png", "000001.png", "000002.png"]
+    for file in ("pair.flo", *files):
+        assert np.median(read_flow(file), (0, 1)) == pytest.approx((1.5, -0.75), abs=0.1)
+    assert cf.open_video("pair.png").width == 128 and cf.open_video("flow.mp4").count_frames() == 3
+
+
+def test_the_example_is_a_clip_in_which_things_move(counterflow):
+    counterflow("example example.mp4 --frames 4")
+    tracks = cf.track("example.mp4", cf.grid(6, 854, 480))
+    assert tracks.visible[3].mean() > 0.7 and np.median(np.abs(tracks.xy[3] - tracks.xy[0]).sum(-1)) > 1
+
+
+def test_bench_reports_each_model(counterflow, tmp_path):
+    counterflow("bench clip.mp4 --model fast dis --no-baselines --rounds 2 --points 5 --json bench.json")
+    results = json.loads((tmp_path / "bench.json").read_text())["results"]
+    assert [(row["model"], len(row["fps_by_round"])) for row in results] == [("fast", 2), ("dis", 2)]
+    assert all(50 < row["peak_mb"] < 5000 for row in results)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("track clip.mp4 --out a.csv", "which points"),
+        ("track clip.mp4 --grid 2", "where the result goes"),
+        ("track clip.mp4 --grid 0 --out a.csv", "at least 1"),
+        ("track clip.mp4 --grid 9999 --out a.csv", "too many"),
+        ("track clip.mp4 --point 5 --out a.csv", "X,Y"),
+        ("track clip.mp4 --point 500,5 --out a.csv", "outside"),
+        ("track clip.mp4 --point -5,5 --out a.csv", "outside"),
+        ("track clip.mp4 --point 5,5,4 --out a.csv", "frames 0 to 3"),
+        ("track clip.mp4 --grid 2 --out a.xlsx", "must end in"),
+        ("track clip.mp4 --grid 2 --out absent/a.csv", "no folder"),
+        ("track clip.mp4 --grid 2 --render ./clip.mp4", "one of the inputs"),
+        ("track clip.mp4 --grid 2 --out a.csv --model quick", "neither a file"),
+        ("track clip.mp4 --grid 2 --out a.csv --device abacus", "not available"),
+        ("flow a.png b.png --render b.png", "one of the inputs"),
+        ("flow a.png clip.mp4 --out a.flo", "several frames"),
+        ("flow a.png --out flows", "one frame"),
+        ("flow clip.mp4 --out .", "new or empty"),
+        ("evaluate .", "nothing to score"),
+        ("example clip.mp4", "exists"),
+        ("train tracker absent", "photographs"),
+    ],
+)
+def test_mistakes_are_named_and_change_nothing(counterflow, tmp_path, line, cause):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(SystemExit, match=cause):
+        counterflow(line)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_memory_does_not_grow_with_length_even_backwards(tmp_path):
+    script = (
+        "import sys, counterflow as cf; cf.track('long.mp4', [(int(sys.argv[1]) - 1, 9, 9)], model='no-motion');"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    peaks = []
+    for length in (300, 3000):
+        encode(tmp_path / "long.mp4", [pan(1, 240, 320)[0]] * length, options={"preset": "ultrafast"})
+        peaks.append(int(python("-c", script, str(length)).stdout))
+    assert peaks[1] < 1.2 * peaks[0]

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from clips import SHARED, needs_shared
+
+from counterflow.evaluation.metrics import THRESHOLDS, score_video, summarise
+from counterflow.evaluation.protocols import ask, mark
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return dict(np.load(SHARED / "conformance/tapvid-metrics.npz"))
+
+
+def labels(reference, video, protocol):
+    points, occluded = reference[f"v{video}.points"], reference[f"v{video}.occluded"]
+    return points, occluded, ask(occluded, np.ones(occluded.shape[1], bool), protocol)
+
+
+@needs_shared
+@pytest.mark.parametrize("protocol", ["first", "strided"])
+@pytest.mark.parametrize("video", [0, 1, 2])
+def test_queries_and_scores_match_the_official_code(reference, video, protocol):
+    case = {name.rpartition(".")[2]: value for name, value in reference.items() if f"v{video}.{protocol}." in name}
+    points, occluded, questions = labels(reference, video, protocol)
+    queries = np.column_stack([questions.frame, points[questions.track, questions.frame, ::-1] * 256])
+    np.testing.assert_allclose(queries, case["query_points"], atol=1e-9)
+    score = mark(points, occluded, questions, case["pred_tracks"] / 256, case["pred_occluded"])
+    ours = [score.average_jaccard, score.average_within, score.occlusion_accuracy, *score.jaccard, *score.within]
+    names = ["average_jaccard", "average_pts_within_thresh", "occlusion_accuracy"]
+    names += [f"{kind}_{distance}" for kind in ("jaccard", "pts_within") for distance in THRESHOLDS]
+    assert ours == pytest.approx([case[name].item() for name in names], abs=1e-9)
+
+
+@needs_shared
+@pytest.mark.parametrize(("protocol", "key"), [("first", "first"), ("gap", "cfg")])
+def test_scores_match_opt_cwm(reference, protocol, key):
+    case = {name.rpartition(".")[2]: value for name, value in reference.items() if f"optcwm.{key}." in name}
+    scores = []
+    for video in (0, 1):
+        points, occluded, questions = labels(reference, video, protocol)
+        order = list(zip(questions.track, questions.frame, strict=True))
+        xy, hidden = points[questions.track], occluded[questions.track]
+        rows = case["pairs"][:, 0] == video
+        assert sorted({(track, frame) for _, track, frame, _ in case["pairs"][rows]}) == order
+        where = [order.index((track, frame)) for _, track, frame, _ in case["pairs"][rows]], case["pairs"][rows, 3]
+        xy[where], hidden[where] = (
+            case["pred_xy"][rows] / reference[f"v{video}.size"][::-1],
+            case["pred_occluded"][rows],
+        )
+        scores.append(score := mark(points, occluded, questions, xy, hidden))
+        ours = [score.average_jaccard, score.average_within, score.occlusion_accuracy]
+        ours += [score.average_distance_with_queries, *score.occlusion_counts]
+        names = "average_jaccard average_pts_within_thresh occlusion_accuracy avg_distance occ_tp occ_fp occ_fn"
+        assert ours == pytest.approx([case[name][video] for name in names.split()], abs=1e-9)
+    assert summarise(scores)["OF1"] == pytest.approx(100 * case["occlusion_f1"], abs=1e-7)
+
+
+def test_a_case_worked_by_hand():
+    distance = np.array([0.5, 2, 20, 0, 0])
+    occluded, predicted = np.array([[0, 0, 0, 1, 1], [0, 0, 0, 0, 1]], bool)
+    score = score_video(distance, occluded, predicted, query_distance=np.zeros(2))
+    assert score.within == pytest.approx([1 / 3, 1 / 3, 2 / 3, 2 / 3, 2 / 3])
+    assert score.jaccard == pytest.approx([1 / 6, 1 / 6, 2 / 5, 2 / 5, 2 / 5])
+    summary = summarise([score])
+    assert [summary[name] for name in ("OA", "AD", "AD_with_queries", "OF1")] == pytest.approx([80, 7.5, 4.5, 200 / 3])
+
+
+def test_unlabelled_frames_are_neither_asked_nor_scored():
+    questions = ask(np.zeros((1, 5), bool), np.array([0, 1, 0, 1, 0], bool), "first")
+    assert questions.frame.tolist() == [1]
+    assert questions.scored.tolist() == [[False, False, False, True, False]]
