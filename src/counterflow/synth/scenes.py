@@ -55,10 +55,7 @@ class Scenes:
     def render(self, shutter: Tensor | None = None) -> Tensor:
         """uint8 footage [B,T,H,W,3]. `shutter` [B,L,T,2] is each layer's streak of motion blur, in pixels."""
         dice, (scenes, length), layers = self.dice, self.times.shape, self.radius.shape[1]
-        uv = self.motion.to_layer(pixel_grid(*self.size, device=dice.device).flatten(0, 1).T.contiguous())
-        opacity = torch.where(self.solid, 1.0, dice.uniform(0.15, 0.45, *self.solid.shape))
-        alpha = F.pad(self._coverage(uv) * opacity, (0, 0, 0, 0, 1, 0), value=1.0)[:, :, :, None]
-        colour = _sample(self.textures.float(), (uv * self.texture_scale).add_(self.texture_shift))
+        uv, colour, alpha = self._layers(opacity=dice.uniform(0.15, 0.45, *self.solid.shape))
         painted = torch.cat([self._tint(colour) * (self._folds(uv) * alpha), alpha], 3).unflatten(-1, self.size)
 
         if shutter is None:
@@ -67,11 +64,13 @@ class Scenes:
         soft = (defocus > 0.45) | (shutter.norm(dim=-1) > 1.5)
         if soft.any():
             painted[soft] = blur(painted[soft], shutter[soft], defocus[soft].clamp(min=0.35), size=9)
+        return film(dice, _composite(painted), self.times)
 
-        frames = painted[:, 0, :, :3]
-        for layer in painted.unbind(1)[1:]:
-            frames = torch.addcmul(layer[:, :, :3], frames, 1 - layer[:, :, 3:])
-        return film(dice, frames, self.times)
+    def render_clean(self) -> Tensor:
+        """The same scenes under steady light and through a perfect camera."""
+        _, colour, alpha = self._layers(opacity=0.3)
+        frames = _composite(torch.cat([colour * alpha, alpha], 3).unflatten(-1, self.size))
+        return frames.round().to(torch.uint8).permute(0, 1, 3, 4, 2).contiguous()
 
     def trace(self, xy: Tensor, frame: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Follow whatever shows at `xy` [B,N,2] on `frame` [B,N].
@@ -93,6 +92,13 @@ class Scenes:
         xy = pixel_grid(*self.size, device=self.dice.device).flatten(0, 1).expand(len(self.times), -1, -1)
         track, visible, _ = self.trace(xy, torch.full(xy.shape[:2], source, device=xy.device))
         return (track[:, target] - xy).unflatten(1, self.size), visible[:, target].unflatten(1, self.size)
+
+    def _layers(self, opacity: Tensor | float) -> tuple[Tensor, Tensor, Tensor]:
+        """Each pixel's place on each layer, and the colour and alpha there: [B,L,T,*,P]."""
+        uv = self.motion.to_layer(pixel_grid(*self.size, device=self.dice.device).flatten(0, 1).T.contiguous())
+        alpha = F.pad(self._coverage(uv) * torch.where(self.solid, 1.0, opacity), (0, 0, 0, 0, 1, 0), value=1.0)
+        colour = _sample(self.textures.float(), (uv * self.texture_scale).add_(self.texture_shift))
+        return uv, colour, alpha[:, :, :, None]
 
     def _coverage(self, uv: Tensor) -> Tensor:
         """How much of each position [B,L,T,2,P] each cut-out covers: [B,L-1,T,P]."""
@@ -122,6 +128,14 @@ class Scenes:
         shading = dice.log_uniform(0.01, 0.3, *each) * sway(dice, self.times, each[1], 1)[..., None]
         gain = (shading + 0.12 * dice.normal(*each[:3], 3, 1) + dice.uniform(-0.4, 0.3, *each)).exp()
         return colour.mul_(contrast * gain / 255).add_(plain * (1 - contrast) * gain)
+
+
+def _composite(painted: Tensor) -> Tensor:
+    """Lay premultiplied RGBA layers [B,L,T,4,H,W] over one another."""
+    frames = painted[:, 0, :, :3]
+    for layer in painted.unbind(1)[1:]:
+        frames = torch.addcmul(layer[:, :, :3], frames, 1 - layer[:, :, 3:])
+    return frames
 
 
 def _sample(images: Tensor, where: Tensor, padding: str = "reflection") -> Tensor:

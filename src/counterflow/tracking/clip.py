@@ -1,8 +1,10 @@
 """Tracking through a whole clip: one live tracker going forwards, and one going back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 
 import numpy as np
+import torch
 
 from counterflow.errors import InputError
 from counterflow.limits import check_point_count
@@ -10,8 +12,11 @@ from counterflow.media.video import Video
 from counterflow.progress import Progress
 from counterflow.tracking.live import LiveTracker
 from counterflow.tracking.model import MotionModel
+from counterflow.tracking.overlap import made_ahead
 from counterflow.tracks.points import Points, check_inside
 from counterflow.tracks.results import Tracks
+
+FEW_POINTS = 300  # up to here, encoding a frame is work enough for half of the cores
 
 
 def track_clip(
@@ -29,39 +34,51 @@ def track_clip(
     def forwards() -> Iterator[tuple[int, np.ndarray]]:
         for index, frame in enumerate(video):
             times.append(frame.time)
-            if index == len(tracks.xy):
-                tracks.resize(2 * index)
             yield index, frame.rgb
-            if progress:
-                progress(index + 1, steps)
 
-    def backwards() -> Iterator[tuple[int, np.ndarray]]:
-        for done, rgb in enumerate(video.backwards(last_query)):
-            yield last_query - done, rgb
-            if progress:
-                progress(len(times) + done, len(times) + last_query)
+    def sweeps() -> Generator[None]:
+        yield from _sweep(model, forwards(), tracks, points.frame)
+        _check_in_clip(last_query, len(times), video)
+        if backward and last_query > 0:
+            backwards = zip(range(last_query, -1, -1), video.backwards(last_query), strict=True)
+            yield from _sweep(model, backwards, tracks, np.where(points.frame > 0, points.frame, -1))
 
-    _sweep(model, forwards(), tracks, starts=points.frame)
-    _check_in_clip(last_query, len(times), video)
+    with closing(sweeps()) as work:
+        for done, _ in enumerate(work, 1):
+            if progress:
+                progress(min(done, steps), steps)
     tracks.resize(len(times))
     tracks.time[:] = times
-    if backward and last_query > 0:
-        _sweep(model, backwards(), tracks, starts=np.where(points.frame > 0, points.frame, -1))
     return tracks
 
 
-def _sweep(model: MotionModel, frames: Iterable[tuple[int, np.ndarray]], tracks: Tracks, starts: np.ndarray) -> None:
-    """Fill in `tracks` along `frames`, taking up each point at its frame in `starts`."""
+def _sweep(
+    model: MotionModel, frames: Iterable[tuple[int, np.ndarray]], tracks: Tracks, starts: np.ndarray
+) -> Iterator[None]:
+    """Fill in `tracks` along `frames`, pausing after each, and take up each point at its frame in `starts`."""
+    share_cores = len(starts) <= FEW_POINTS
+
+    @torch.inference_mode()
+    def prepare() -> Iterator[tuple[int, np.ndarray, object]]:
+        begun = False
+        for index, rgb in frames:
+            begun = begun or index in starts
+            yield index, rgb, model.encode(rgb) if begun and share_cores else None
+
     tracker, held = LiveTracker(model), np.empty(0, np.int64)
-    for index, rgb in frames:
-        found = tracker.step(rgb)
-        tracks.xy[index, held] = found.xy
-        tracks.visible[index, held], tracks.error[index, held] = found.visible, found.error
-        if len(new := np.flatnonzero(starts == index)):
-            tracker.add(tracks.points.xy[new])
-            held = np.concatenate([held, new])
-            tracks.xy[index, new] = tracks.points.xy[new]
-            tracks.visible[index, new], tracks.error[index, new] = True, 0
+    with made_ahead(prepare(), share_cores) as prepared:
+        for index, rgb, encoded in prepared:
+            if index == len(tracks.xy):  # the container promised too few
+                tracks.resize(2 * index)
+            found = tracker.step_encoded(rgb, encoded)
+            tracks.xy[index, held] = found.xy
+            tracks.visible[index, held], tracks.error[index, held] = found.visible, found.error
+            if len(new := np.flatnonzero(starts == index)):
+                tracker.add(tracks.points.xy[new])
+                held = np.concatenate([held, new])
+                tracks.xy[index, new] = tracks.points.xy[new]
+                tracks.visible[index, new], tracks.error[index, new] = True, 0
+            yield
 
 
 def _check_in_clip(frame: int, length: int, video: Video) -> None:

@@ -11,6 +11,8 @@ from counterflow.layers.sampling import is_inside, pixel_grid, rescale
 
 MIN_SPACING = 4
 MAX_GRID_POINTS = 40_000
+VOTERS = 7  # side of the square of grid points that can outvote its middle
+COLOUR_SCALE = 12.0  # grey levels of difference that cost a voter a factor e
 MISFIT_SCALE = 2.0  # grey levels of mismatch that cost a neighbour a factor e of its weight
 
 
@@ -32,7 +34,7 @@ def spread_to_pixels(
     """
     height, width = source.shape[:2]
     before, after = (torch.tensor(rgb, device=grid.device).permute(2, 0, 1)[None].float() for rgb in (source, target))
-    answers = torch.cat([xy - grid, visible[..., None], error[..., None]], -1)
+    answers = torch.cat([_outvote(xy - grid, error, before), visible[..., None], error[..., None]], -1)
     pixels, extent = pixel_grid(height, width, device=grid.device), grid.new_tensor([width, height])
     cells = grid.new_tensor(grid.shape[1::-1])
     place = rescale(pixels, cells / extent).clamp(min=0).minimum(cells - 1)
@@ -52,3 +54,14 @@ def spread_to_pixels(
     blend = total / weights
     moved = pixels + blend[..., :2]
     return moved, (blend[..., 2] > 0.5) & is_inside(moved, height, width), blend[..., 3]
+
+
+def _outvote(uv: Tensor, error: Tensor, picture: Tensor) -> Tensor:
+    """Replace grid flow [h,w,2] that is far from the weighted median of its sure neighbours of like colour."""
+    maps = torch.cat([uv.permute(2, 0, 1), error[None], F.adaptive_avg_pool2d(picture[0], (uv.shape[0], uv.shape[1]))])
+    around = F.pad(maps, [VOTERS // 2] * 4, mode="replicate").unfold(1, VOTERS, 1).unfold(2, VOTERS, 1).flatten(3)
+    votes = (-(around[3:] - maps[3:, ..., None]).abs().mean(0) / COLOUR_SCALE).exp() / (around[2] + 0.3)
+    values, order = around[:2].sort()
+    tally = votes.expand_as(order).gather(3, order).cumsum(3)
+    median = values.gather(3, (tally < tally[..., -1:] / 2).sum(3, keepdim=True))[..., 0].permute(1, 2, 0)
+    return torch.where((uv - median).norm(dim=-1, keepdim=True) > 0.5, median, uv)

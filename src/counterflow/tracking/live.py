@@ -53,10 +53,13 @@ class LiveTracker:
             self._waiting = self._waiting[keep]
         self._memory = {name: value[torch.from_numpy(keep)] for name, value in self._memory.items()}
 
-    @torch.inference_mode()
     def step(self, frame: ArrayLike) -> Matches:
         """Where the points are in the next frame, in the order of `self.ids`."""
-        rgb = to_rgb(frame).copy()  # cameras reuse their buffers
+        return self.step_encoded(to_rgb(frame).copy(), None)  # cameras reuse their buffers
+
+    @torch.inference_mode()
+    def step_encoded(self, rgb: np.ndarray, encoded: object) -> Matches:
+        """`step`, for a uint8 RGB frame that the model may already have encoded."""
         height, width = rgb.shape[:2]
         if self._rgb is None:
             check_inside(self._waiting, width, height)
@@ -65,11 +68,12 @@ class LiveTracker:
             raise InputError(f"this frame is {width}x{height}, but the last was {before}: call reset() first")
 
         if self._rgb is None or len(self.ids) == 0:
-            self._rgb, self._encoded = rgb, None  # encoded only if points are added on it
+            self._rgb, self._encoded = rgb, encoded
             xy, self._waiting = self._waiting, self._waiting[:0]
             self._start(xy)
             return Matches(xy, np.ones(len(xy), bool), np.zeros(len(xy), np.float32))
-        encoded = self.model.encode(rgb)
+        if encoded is None:
+            encoded = self.model.encode(rgb)
         found = self.model.follow(self._memory, self._encoded, encoded, (height, width))
         self._rgb, self._encoded = rgb, encoded
         return Matches(*found.numpy())

@@ -11,7 +11,7 @@ class LoopConfig:
     """Stop after this many steps."""
     minutes: float | None = None
     """Stop after this long instead, if that comes first. The learning rate follows the nearer limit."""
-    learning_rate: float = 3e-3
+    learning_rate: float = 5e-3
     weight_decay: float = 0.03
     warmup_steps: int = 60
     seed: int = 0

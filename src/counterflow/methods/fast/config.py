@@ -25,7 +25,7 @@ class TrackerTraining:
     frames: int = 5
     """Frames of each scene: one from long ago, then a run."""
     size: int = 128
-    """Side of each frame, in pixels."""
+    """Side of each frame, in pixels: a multiple of 16."""
     cutouts: int = 4
     """Moving things in front of each scene's background."""
     shapes: int = 1024
@@ -44,6 +44,8 @@ class TrackerTraining:
         for name, value in (least | {"followed": self.retried, "matched": self.retried}).items():
             if getattr(self, name) < value:
                 raise InputError(f"{name} must be at least {value}, not {getattr(self, name)}")
+        if self.size % 16:
+            raise InputError(f"size must be a multiple of 16, not {self.size}")
 
 
 PRESETS = {

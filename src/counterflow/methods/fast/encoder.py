@@ -9,6 +9,7 @@ from counterflow.layers.sampling import rescale
 
 STRIDE = 4
 LEVELS = 3
+SIDE_MULTIPLE = STRIDE << (LEVELS - 1)  # of a frame that the encoder takes
 
 
 def cell_size(level: int) -> int:
@@ -46,14 +47,11 @@ class Encoder(nn.Module):
         image = image.sub_(mean).div_(spread + 4)
         levels = [self._features(image)]
         while len(levels) < LEVELS:
-            image = F.avg_pool2d(image, 2, ceil_mode=True)
+            image = F.interpolate(image, scale_factor=0.5, mode="bilinear")  # means of 2x2 pixels
             levels.append(self._features(image))
         return levels
 
     def _features(self, image: Tensor) -> Tensor:
-        height, width = image.shape[2:]
-        if height % STRIDE or width % STRIDE:
-            image = F.pad(image, (0, -width % STRIDE, 0, -height % STRIDE), mode="replicate")
         with mixed_precision(image.device):
             features = self.stem(image)
             for block in self.blocks:

@@ -9,15 +9,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from counterflow.layers.sampling import is_inside, rescale
+from counterflow.methods.fast.encoder import SIDE_MULTIPLE
 from counterflow.methods.fast.network import Estimate, FastNetwork, Pyramid, Trace
-from counterflow.methods.fast.recovery import is_doubtful, recover
+from counterflow.methods.fast.recovery import SEEN_LOGIT, is_doubtful, recover
 from counterflow.tracking.model import Found, Memory, MotionModel
 
-WORKING_AREA = 512 * 512  # features are computed at no more than this; polishing goes on to full size
+WORKING_AREA = 512 * 512  # features are computed at about this size; polishing goes on to the full one
+MAX_ZOOM = 2.0  # a small picture is enlarged, which makes its things large beside the network's window
 CHUNK = 256  # points at a time on a CPU, so that their arrays stay in its cache
-SEEN_LOGIT = -1.0
-RETRY_EVERY = 4  # frames between searches for a point that stays lost
-EAGER = 2
+RETRY_EVERY = 3  # frames between whole-frame searches for a doubtful point
+REST_AFTER = 8  # frames hidden, after which a point is looked for only at those times
+# Training clips are short, and their things keep their looks better than real ones do. Hence:
+DRIFT_SCALE = 0.4  # trust the recent view more than the network would
+GONE_COST = 3.0  # ask this many more logits of a point that left the picture,
+LOST_COST = 1.0  # and of one that has long been hidden: each has endless chances to settle on a look-alike
 
 
 class EncodedFrame(NamedTuple):
@@ -33,61 +38,71 @@ class FastModel(MotionModel[EncodedFrame]):
 
     def encode(self, rgb: np.ndarray) -> EncodedFrame:
         height, width = rgb.shape[:2]
-        shrink = min(1, math.sqrt(WORKING_AREA / (height * width)))
+        zoom = min(MAX_ZOOM, math.sqrt(WORKING_AREA / (height * width)))
+        working = [SIDE_MULTIPLE * max(1, round(side * zoom / SIDE_MULTIPLE)) for side in (height, width)]
         # Polishing reaches a pixel or two, so no image may be much over twice the size of the one before.
-        steps = max(1, math.ceil(-math.log2(shrink) - 0.25))
+        steps = max(1, math.ceil(-math.log2(zoom) - 0.25))
         images = [torch.tensor(rgb)[None]]
-        for step in range(1, steps + 1):
-            factor = shrink ** (step / steps)
-            images.insert(0, _resize(images[0], max(1, round(height * factor)), max(1, round(width * factor))))
+        for step in range(1, steps):
+            images.insert(0, _resize(images[0], *(round(side * zoom ** (step / steps)) for side in (height, width))))
+        images.insert(0, _resize(images[0], *working))
         scale = torch.tensor([images[0].shape[2] / width, images[0].shape[1] / height], device=self.device)
         return EncodedFrame(self.network.encode([image.to(self.device) for image in images]), scale, (height, width))
 
     def match(self, source: EncodedFrame, target: EncodedFrame, xy: Tensor, guess: Tensor | None = None) -> Found:
         parts = []
         for points, start in zip(xy.split(self.chunk), (xy if guess is None else guess).split(self.chunk), strict=True):
-            trace, missed = self._start(source, points), _zeros(points)
-            parts.append(_found(self._locate(trace, target.pyramid, rescale(start, target.scale), missed), target))
+            estimate = self._locate(self._start(source, points), target.pyramid, rescale(start, target.scale))
+            parts.append(_found(estimate, target))
         return Found(*map(torch.cat, zip(*parts, strict=True)))
 
     def remember(self, frame: EncodedFrame, xy: Tensor) -> Memory:
         traces = [self._start(frame, points) for points in xy.split(self.chunk)]
         trace = Trace(*map(torch.cat, zip(*traces, strict=True)))
-        return trace._asdict() | {"missed": _zeros(xy), "seen": _zeros(xy).float(), "log_error": _zeros(xy).float()}
+        return trace._asdict() | {name: xy.new_zeros(len(xy)) for name in ("age", "missed", "seen", "log_error")}
 
     def follow(self, memory: Memory, previous: EncodedFrame, frame: EncodedFrame, size: tuple[int, int]) -> Found:
         everything, missed = Trace(*(memory[name] for name in Trace._fields)), memory["missed"]
-        # A point that has left the picture rests between searches.
-        awake = is_inside(everything.xy, *frame.pyramid.images[0].shape[1:3]) | _is_due(missed)
+        # Each point keeps time from its own query, so that its track cannot depend on the others.
+        due = memory["age"] % RETRY_EVERY == 0
+        awake = due | (_in_view(everything.xy, frame.pyramid) & (missed < REST_AFTER))
         for points in awake.nonzero()[:, 0].split(self.chunk) if awake.any() else ():
             trace = everything.select(points)
-            estimate = self._locate(trace, frame.pyramid, trace.xy + trace.velocity, missed[points])
-            advanced = self.network.advance(trace, estimate, frame.pyramid, _zeros(points))
+            guess = trace.xy + trace.velocity
+            estimate = self._locate(trace, frame.pyramid, guess, due[points])
+            estimate = _with_history(estimate, guess, missed[points], frame.pyramid)
+            surer = estimate._replace(log_error=estimate.log_error + math.log(DRIFT_SCALE))
+            advanced = self.network.advance(trace, surer, frame.pyramid, _zeros(points))
             for name, value in (estimate._asdict() | advanced._asdict()).items():
                 if not name.startswith("query"):
                     memory[name].index_copy_(0, points, value)
-        latest = Estimate(*(memory[name] for name in Estimate._fields))
-        found = _found(latest, frame)
-        memory["missed"] = (missed + 1) * (is_doubtful(latest) | ~found.visible)
+        found = _found(Estimate(*(memory[name] for name in Estimate._fields)), frame)
+        memory["age"], memory["missed"] = (memory["age"] + 1) % RETRY_EVERY, (missed + 1) * ~found.visible
         return found
 
     def _start(self, frame: EncodedFrame, xy: Tensor) -> Trace:
         return self.network.start(frame.pyramid, _zeros(xy), rescale(xy, frame.scale))
 
-    def _locate(self, trace: Trace, pyramid: Pyramid, guess: Tensor, missed: Tensor) -> Estimate:
+    def _locate(self, trace: Trace, pyramid: Pyramid, guess: Tensor, may_retry: Tensor | bool = True) -> Estimate:
         estimate = self.network.locate(trace, pyramid, _zeros(guess), guess).estimate
-        doubtful = (is_doubtful(estimate) & _is_due(missed)).nonzero()[:, 0]
+        doubtful = (is_doubtful(estimate) & may_retry).nonzero()[:, 0]
         if len(doubtful):
             first = Estimate(*(part[doubtful] for part in estimate))
-            second = recover(self.network, trace.select(doubtful), pyramid, guess[doubtful], first, missed[doubtful])
+            second = recover(self.network, trace.select(doubtful), pyramid, guess[doubtful], first)
             for part, better in zip(estimate, second, strict=True):
                 part[doubtful] = better
         return estimate
 
 
-def _is_due(missed: Tensor) -> Tensor:
-    """Each point keeps its own timetable, so that its track cannot depend on the others."""
-    return (missed < EAGER) | (missed % RETRY_EVERY == 0)
+def _with_history(estimate: Estimate, guess: Tensor, missed: Tensor, pyramid: Pyramid) -> Estimate:
+    gone = ~_in_view(guess, pyramid)
+    seen = estimate.seen - torch.where(gone, GONE_COST, LOST_COST * (missed >= REST_AFTER))
+    stays_out = gone & (seen <= SEEN_LOGIT) & _in_view(estimate.xy, pyramid)
+    return estimate._replace(seen=seen, xy=torch.where(stays_out[:, None], guess, estimate.xy))
+
+
+def _in_view(xy: Tensor, pyramid: Pyramid) -> Tensor:
+    return is_inside(xy, *pyramid.images[0].shape[1:3])
 
 
 def _found(estimate: Estimate, frame: EncodedFrame) -> Found:

@@ -15,8 +15,6 @@ from counterflow.methods.fast.search import REGION, SUPPORT, Search
 
 NOTE = 16  # numbers that the network hands itself from one frame to the next
 RETRY_LEVEL = 1
-REFRESH_LOGIT = 0.0
-DRIFT = 0.4
 MAX_DRIFT = 4.0
 
 
@@ -132,7 +130,7 @@ class FastNetwork(nn.Module):
     def advance(self, trace: Trace, estimate: Estimate, pyramid: Pyramid, frame: Tensor) -> Trace:
         """The trace after a frame. A hidden point keeps its view, or it would leave with whatever covers it."""
         xy, seen = estimate.xy.detach(), estimate.seen.detach()
-        refresh = ((seen > REFRESH_LOGIT) & is_inside(xy, *pyramid.images[0].shape[1:3])).float()
+        refresh = ((seen > 0) & is_inside(xy, *pyramid.images[0].shape[1:3])).float()
         cells, support, patches = self.describe(pyramid, frame, xy)
         return trace._replace(
             recent_cells=trace.recent_cells.lerp(cells, refresh[:, None, None, None]),
@@ -140,7 +138,7 @@ class FastNetwork(nn.Module):
             recent_patches=trace.recent_patches.lerp(patches, refresh[:, None, None, None]),
             xy=xy,
             velocity=(xy - trace.xy) * seen.sigmoid()[:, None],
-            drift=trace.drift.lerp((DRIFT * estimate.log_error.detach().exp()).clamp(max=MAX_DRIFT), refresh),
+            drift=trace.drift.lerp(estimate.log_error.detach().exp().clamp(max=MAX_DRIFT), refresh),
             note=estimate.note,
         )
 

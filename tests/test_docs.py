@@ -1,0 +1,51 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from clips import encode, pan
+from PIL import Image
+
+from counterflow.cli.main import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frames = pan(1, 208, 512).repeat(13, 0)
+    for name in ("clip.mp4", "example.mp4"):
+        encode(tmp_path / name, frames)
+    for name in ("a.png", "b.png"):
+        Image.fromarray(frames[0, :64, :64]).save(name)
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_examples_run(folder, page):
+    names = {}
+    exec("\n".join(blocks(page, "python")), names)
+    assert {"tracks", "scenes"} & set(names)
+
+
+def test_track_and_pair_flow_commands_run(folder):
+    lines = "".join(blocks(ROOT / "docs/commands.md", "sh")).splitlines()
+    for line in lines:
+        if line.startswith(("counterflow track", "counterflow flow a.png")):
+            run(shlex.split(line)[1:])
+    assert {"tracks.csv", "tracks.mp4", "tracks.npz", "flow.flo", "flow.png"} <= {
+        path.name for path in folder.iterdir()
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]+)#?([^):]*)\)", page.read_text("utf-8")):
+        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text("utf-8"), re.MULTILINE)
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
