@@ -50,6 +50,11 @@ def test_track_writes_tracks_and_a_video(counterflow, render):
     assert cf.open_video(render).count_frames() == 4
 
 
+def test_a_glob_that_the_shell_expanded_is_one_clip(counterflow):
+    counterflow("track b.png a.png --point 40,50 --out out.npz")
+    assert np.load("out.npz")["xy"][1, 0] == pytest.approx((41.5, 49.25), abs=0.2)
+
+
 def test_a_mask_selects_grid_points(counterflow):
     Image.fromarray(np.tile(np.arange(128) < 64, (96, 1))).save("mask.png")
     counterflow("track clip.mp4 --grid 2 --mask mask.png --out out.npz")
@@ -95,6 +100,9 @@ def test_bench_reports_each_model(counterflow, tmp_path):
         ("track clip.mp4 --grid 2 --render ./clip.mp4", "one of the inputs"),
         ("track clip.mp4 --grid 2 --out a.csv --model quick", "neither a file"),
         ("track clip.mp4 --grid 2 --out a.csv --device abacus", "not available"),
+        ("track clip.mp4 a.png --grid 2 --out a.csv", "one video"),
+        ("track . --grid 2 --mask a.png --out a.csv", "taken for a frame"),
+        ("flow clip.mp4 --out a.mp4 --render a.mp4", "same file"),
         ("flow a.png b.png --render b.png", "one of the inputs"),
         ("flow a.png clip.mp4 --out a.flo", "several frames"),
         ("flow a.png --out flows", "one frame"),

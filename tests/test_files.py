@@ -64,6 +64,7 @@ def test_points_files_as_people_save_them(tmp_path, text):
     [
         (b"1,2\n3,4\n", "no header"),
         (b"x,y\n", "no points"),
+        (b'x,y,note\n1,2,"big\n3,4,ok\n', "never closed"),
         (b"x,y\n1,\n", "line 2: y is ''"),
         (b"x,y\n1,5,2,5\n", "more values"),
         (b'x,y\n"1,234",5\n', "thousands or decimals"),
@@ -112,6 +113,12 @@ def test_the_colour_wheel_is_middleburys():
     expected = [[255, 0, 0], [255, 229, 0], [0, 209, 255], [88, 0, 255], [255, 255, 255]]
     assert draw_flow(uv, scale=1)[0] == pytest.approx(np.array(expected), abs=1)
     assert draw_flow(0.05 * uv).min() > 245
+
+
+@pytest.mark.parametrize("value", [True, np.uint8(1), np.uint8(255), 0.5])
+def test_a_mask_of_any_type_keeps_what_is_not_zero(value):
+    mask = np.tile(np.arange(128) < 64, (96, 1)) * value
+    assert cf.grid(2, 128, 96, mask).tolist() == [[31.5, 23.5], [31.5, 71.5]]
 
 
 def test_dots_are_drawn_where_the_points_are():

@@ -19,6 +19,7 @@ CONTAINERS = {
     "a.webm": {"codec": "libvpx", "options": {"g": "20"}},
     "a.avi": {"codec": "mpeg4"},
     "h264.avi": {"options": {"g": "20"}},
+    "mjpeg.avi": {"codec": "mjpeg", "pix_fmt": "yuvj420p"},
     "a.flv": {"options": {"g": "20"}},
     "a.ts": {"options": {"g": "20"}},
     "a.mpg": {"codec": "mpeg2video"},
@@ -112,7 +113,7 @@ def test_a_file_cut_between_two_frames_is_refused(tmp_path, name):
         pictures(path)
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.webm", "a.avi", "a.ts"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.webm", "a.avi", "mjpeg.avi", "a.ts", "a.gif"])
 def test_a_hole_in_a_file_is_refused(tmp_path, name):
     path = encode(tmp_path / name, pan(60), **CONTAINERS[name])
     data = np.fromfile(path, np.uint8)
@@ -146,6 +147,7 @@ def test_folders_and_globs_are_in_natural_order(tmp_path):
     (tmp_path / "notes.txt").write_text("not a frame")
     assert [read_number(rgb) for rgb in pictures(tmp_path)] == list(range(12))
     assert [read_number(rgb) for rgb in pictures(tmp_path / "f*.png")] == [1, 3, 5, 7, 9, 11]
+    assert [read_number(rgb) for rgb in pictures([tmp_path / "f3.png", tmp_path / "f1.png"])] == [3, 1]
 
 
 def test_a_frame_of_another_size_is_refused():

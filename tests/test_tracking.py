@@ -19,9 +19,9 @@ def distance(a, b):
 @pytest.mark.parametrize("model", ["fast", "dis", "lucas-kanade"])
 def test_a_known_motion_is_followed_both_ways_from_any_frame(model):
     frames = np.array([0, 4, 9])
-    tracks = cf.track(CLIP, np.column_stack([frames, POINTS]), model=model)
+    tracks = cf.track(pan(10, 300, 400), np.column_stack([frames, POINTS]), model=model)
     truth = POINTS + (np.arange(10)[:, None] - frames)[..., None] * SPEED
-    assert distance(tracks.xy, truth).max() < (0.3 if model == "fast" else 2.5)
+    assert distance(tracks.xy, truth).max() < (0.3 if model == "fast" else 1)
     assert tracks.visible.all()
     assert (tracks.xy.dtype, tracks.visible.dtype, tracks.error.shape) == (np.float32, bool, (10, 3))
 

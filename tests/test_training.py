@@ -49,10 +49,14 @@ def test_a_stopped_run_resumes_to_the_same_weights(photos, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         teach_tracker(DEBUG, photos, tmp_path / "stopped", device="cpu", report=stop)
     assert log(tmp_path / "stopped")[-1]["step"] == 5
+    with pytest.raises(cf.InputError, match="differs in its starting weights"):
+        teach_tracker(DEBUG, photos, tmp_path / "stopped", init="fast")
     for name in ("stopped", "whole"):
         teach_tracker(DEBUG, photos, tmp_path / name, device="cpu")
     resumed, whole = (load_checkpoint(tmp_path / name / "state.safetensors")[0] for name in ("stopped", "whole"))
     assert all(torch.equal(resumed[name], whole[name]) for name in whole)
+    with pytest.raises(cf.InputError, match="spent its budget"):
+        teach_tracker(DEBUG, photos, tmp_path / "whole")
 
 
 def test_a_time_budget_ends_a_run_from_the_shipped_weights(photos, tmp_path):

@@ -34,6 +34,8 @@ def load_model(model: ModelLike = "fast", device: str = "auto") -> MotionModel:
         return _shipped(model, place)
     if isinstance(model, str) and model in BASELINES:
         return BASELINES[model]()
+    if Path(model, "model.safetensors").is_file():  # a training run's folder
+        model = Path(model, "model.safetensors")
     if not Path(model).is_file():
         raise InputError(f"model {model} is neither a file nor one of: {', '.join([*SHIPPED, *BASELINES])}")
     return _from_file(Path(model), place)

@@ -56,10 +56,12 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         raise InputError(f"cannot write {path}: it must be a new or empty folder")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.absolute().parent) as holder:
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path if path.exists() else path.parent) as holder:
         scratch = Path(holder, "folder")
         scratch.mkdir()
         yield scratch
-        if path.exists():
-            path.rmdir()
-        scratch.rename(path)
+        if path.exists():  # it may be someone's working folder, so it must stay the same one
+            for file in list(scratch.iterdir()):
+                file.rename(path / file.name)
+        else:
+            scratch.rename(path)

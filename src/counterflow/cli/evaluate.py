@@ -1,5 +1,6 @@
 """`counterflow evaluate`."""
 
+import math
 from itertools import groupby
 from pathlib import Path
 
@@ -56,6 +57,8 @@ def evaluate(
             results = score_flow(models, datasets.read_pairs(data, progress))
     if not results:
         raise InputError(f"found nothing to score in {data}: it needs .pkl or .npz labels, or flow*.flo or flow*.png")
+    if all(math.isnan(score) for row in results for name, score in row["scores"].items() if name != "AD_with_queries"):
+        raise InputError(f"{data} has no visible point with a labelled frame to score it on")
     for title, group in groupby(results, lambda row: row["protocol"]):
         rows = list(group)
         header = ["model", *(HEADINGS.get(name, name) for name in rows[0]["scores"])]

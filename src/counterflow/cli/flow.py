@@ -37,6 +37,8 @@ def flow(
         raise InputError(f"flow takes two pictures or one video, not {len(inputs)} files")
     if not out and not render:
         raise InputError("say where the result goes, with --out or --render")
+    if out and render and out.resolve() == render.resolve():
+        raise InputError("--out and --render name the same file")
     if len(inputs) == 1:
         _along_video(inputs[0], out, f".{format or 'flo'}", render, model, device)
     elif format:
@@ -50,8 +52,6 @@ def _between_pictures(inputs: tuple[Path, ...], out: Path | None, render: Path |
     for path, suffixes in ((out, FLOW_SUFFIXES), (render, PICTURE_SUFFIXES)):
         if path:
             suffix_among(path, suffixes)
-    if out and render and out.resolve() == render.resolve():
-        raise InputError("--out and --render name the same file")
     check_outputs([out, render], inputs)
     source, target = map(read_picture, inputs)
 

@@ -9,6 +9,7 @@ from counterflow.cli.options import Device, Model, require_at_least
 from counterflow.cli.show import progress_bar
 from counterflow.errors import InputError
 from counterflow.files import check_outputs, suffix_among
+from counterflow.media.images import image_files
 from counterflow.media.sources import open_video, read_mask
 from counterflow.media.writer import VIDEO_SUFFIXES
 from counterflow.tracks import points as queries
@@ -17,7 +18,7 @@ from counterflow.tracks.track_files import TRACK_SUFFIXES
 
 
 def track(
-    video: Annotated[Path, arg(metavar="VIDEO")],
+    video: Annotated[tuple[Path, ...], arg(metavar="VIDEO")],
     /,
     point: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="X,Y[,FRAME]")] = (),
     points: Path | None = None,
@@ -34,7 +35,7 @@ def track(
     """Follow points through a video.
 
     Args:
-        video: A video, a TIFF stack, a folder of images, or a glob of images in quotes.
+        video: A video, a TIFF stack, a folder of images, or images, which are put in natural order.
         point: A point to track. Repeat it for more.
         points: A CSV file with columns x and y, and optionally frame and name.
         grid: Track N x N evenly spaced points of frame 0.
@@ -46,7 +47,7 @@ def track(
         fps: Time the frames at this rate. Images have no clock of their own.
     """
     if sum([bool(point), points is not None, grid is not None]) != 1:
-        raise InputError("say which points to track, with one of --point, --points and --grid")
+        raise InputError("say which points to track, with exactly one of --point, --points and --grid")
     if mask and grid is None:
         raise InputError("--mask needs --grid")
     if not out and not render:
@@ -56,7 +57,11 @@ def track(
         if path:
             suffix_among(path, suffixes)
     typed = [_parse_point(text) for text in point]
-    clip = open_video(video)
+    if not video or (len(video) > 1 and len(image_files(video)) < len(video)):
+        raise InputError(f"track takes one video, or the images of one, not {len(video)} files")
+    clip = open_video(video[0] if len(video) == 1 else image_files(video))
+    if mask and mask.exists() and len(clip.files) > 1 and any(mask.samefile(file) for file in clip.files):
+        raise InputError(f"{mask} would be taken for a frame: move it out of the frames' folder")
     check_outputs([out, render], [*clip.files, points, mask])
     if grid is not None:
         keep = read_mask(mask) if mask else None

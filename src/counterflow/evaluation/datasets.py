@@ -121,7 +121,7 @@ def _labels(arrays: Mapping[str, Any], name: str) -> tuple[np.ndarray, np.ndarra
     if occluded.ndim != 2 or points.shape != (*occluded.shape, 2) or labelled.shape != occluded.shape[1:]:
         raise InputError(f"{name} needs points [N,T,2], occluded [N,T] and, optionally, labelled [T]")
     if not (np.abs(points[~occluded & labelled]) < 2).all():
-        raise InputError(f"the visible points of {name} must be fractions of the width and height, not pixels")
+        raise InputError(f"the visible points of {name} must be finite fractions of the width and height, not pixels")
     return points, occluded, labelled
 
 

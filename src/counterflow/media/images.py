@@ -100,6 +100,8 @@ def _count_pages(image: Image.Image) -> int:
 def _pixels(image: Image.Image, name: Path | str) -> np.ndarray:
     check_picture_size(*image.size, str(name))
     image = ImageOps.exif_transpose(image)
+    if image.has_transparency_data and image.mode[0] not in "IF":  # as shown on black
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
     return np.asarray(image if image.mode[0] in "IF" or image.mode in ("L", "RGB") else image.convert("RGB"))
 
 

@@ -11,6 +11,7 @@ import av.container
 import av.logging
 
 from counterflow.errors import InputError
+from counterflow.media.images import ImagePages
 
 GIF_TRAILER = b";"
 _LOG_LOCK = threading.Lock()  # FFmpeg has one log level for the whole process
@@ -24,6 +25,7 @@ class Packets(NamedTuple):
 def check_packets(container: av.container.InputContainer, video: av.VideoStream, path: Path) -> Packets:
     """Count the packets of `video`. Raises if the file is cut off or damaged."""
     stored = shown = keys = 0
+    indexed = len(video.index_entries)  # reading adds to an AVI's index
     end = 0.0  # of the longest stream, in seconds
     with _logged_errors() as errors:
         for packet in container.demux():
@@ -39,8 +41,9 @@ def check_packets(container: av.container.InputContainer, video: av.VideoStream,
     if complaints := [text.strip() for _, source, text in errors if source == container.format.name]:
         raise InputError(f"{path} is cut off or damaged ({complaints[0]})")
     kinds = container.format.name.split(",")
-    if "mp4" in kinds and stored < len(video.index_entries):
-        raise InputError(f"{path} is cut off: it holds {stored} of its {len(video.index_entries)} frames")
+    listed = len(video.index_entries) if "mp4" in kinds else indexed if "avi" in kinds else 0
+    if stored < listed:
+        raise InputError(f"{path} is cut off or damaged: it holds {stored} of its {listed} frames")
     promised = 0.0
     if "avi" in kinds and video.time_base:
         promised = float(video.frames * video.time_base)
@@ -48,15 +51,19 @@ def check_packets(container: av.container.InputContainer, video: av.VideoStream,
         promised = (container.duration or 0) / av.time_base
     if promised - end > 2 * end / max(stored, 1) + 0.15:
         raise InputError(f"{path} is cut off: it holds {end:.2f} of its {promised:.2f} seconds")
-    if "gif" in kinds and not _ends_with(path, GIF_TRAILER):
-        raise InputError(f"{path} is cut off: its last frame is not followed by the end of a GIF")
+    if "gif" in kinds:
+        _check_gif(path)
     return Packets(shown, keys)
 
 
-def _ends_with(path: Path, ending: bytes) -> bool:
+def _check_gif(path: Path) -> None:
+    """FFmpeg takes a break in a GIF for its end. Pillow notices one within a frame, and the trailer any other."""
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - 4096, 0))
-        return file.read().rstrip(b"\0\r\n ").endswith(ending)
+        if not file.read().rstrip(b"\0\r\n ").endswith(GIF_TRAILER):
+            raise InputError(f"{path} is cut off: its last frame is not followed by the end of a GIF")
+    pages = ImagePages(path)
+    pages[len(pages) - 1]
 
 
 @contextmanager

@@ -11,6 +11,13 @@ from counterflow.limits import check_picture_size
 Levels = tuple[float, float]
 
 
+def as_array(value: ArrayLike, name: str) -> np.ndarray:
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{name} is a {type(value).__name__} that cannot be read as an array ({error})") from error
+
+
 def measure_levels(samples: Iterable[np.ndarray]) -> Levels:
     """The values to show as black and white, one pair for a whole clip.
 
@@ -29,7 +36,7 @@ def measure_levels(samples: Iterable[np.ndarray]) -> Levels:
 
 def to_rgb(picture: ArrayLike, levels: Levels | None = None, name: str = "the frame") -> np.ndarray:
     """Grey, RGB or RGBA of any number type. `levels` applies to all but uint8, and defaults to its own."""
-    pixels = np.asarray(picture)
+    pixels = as_array(picture, name)
     if pixels.ndim == 2:
         pixels = pixels[:, :, None]
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or pixels.dtype.kind not in "buif":

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,10 @@ import numpy as np
 from counterflow.errors import InputError
 from counterflow.files import PathLike
 from counterflow.media.images import IMAGE_SUFFIXES, ImageFiles, ImagePages, image_files
-from counterflow.media.pixels import to_rgb
+from counterflow.media.pixels import as_array, to_rgb
 from counterflow.media.video import StillSequence, Video
 
-VideoLike = PathLike | np.ndarray | Sequence[np.ndarray] | Video
+VideoLike = PathLike | np.ndarray | Sequence[np.ndarray] | Sequence[PathLike] | Video
 PictureLike = PathLike | np.ndarray
 
 
@@ -23,6 +23,9 @@ def open_video(source: VideoLike) -> Video:
     """A video file, an image or TIFF stack, a folder or glob of images, or frames in memory."""
     if isinstance(source, Video):
         return source
+    if isinstance(source, list | tuple) and source and all(isinstance(item, str | os.PathLike) for item in source):
+        files = [Path(item) for item in source]
+        return StillSequence(ImageFiles(files), "the list of images", files)
     if not isinstance(source, str | os.PathLike):
         return StillSequence(_frames_in_memory(source), "the array")
     path = Path(source)
@@ -36,7 +39,7 @@ def open_video(source: VideoLike) -> Video:
         return VideoFile(path)
     if not path.is_dir() and not set(str(path)) & set("*?["):
         raise InputError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
-    files = image_files(path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path))))  # noqa: PTH207
+    files = image_files(path.iterdir() if path.is_dir() else _matches(path))
     if not files:
         raise InputError(f"found no images in {path}")
     kinds = sorted({file.suffix.lower().replace("jpeg", "jpg").replace("tiff", "tif") for file in files})
@@ -61,10 +64,17 @@ def read_mask(source: PictureLike) -> np.ndarray:
     return brightness > brightness.max() / 4
 
 
+def _matches(pattern: Path) -> Iterator[Path]:
+    if pattern.parent.is_dir():  # its name may hold brackets
+        return pattern.parent.glob(pattern.name)
+    return map(Path, glob.glob(str(pattern)))  # noqa: PTH207
+
+
 def _frames_in_memory(source: Any) -> Any:
     if isinstance(source, Sequence):
         return source
-    frames = np.asarray(source)
+    frames = as_array(source, "the video")
     if frames.ndim not in (3, 4) or (frames.ndim == 3 and frames.shape[2] <= 4):
-        raise InputError(f"a video must be a path, or an array [T,H,W,3] or [T,H,W], not shape {list(frames.shape)}")
+        given = f"{type(source).__name__} {list(frames.shape)}"
+        raise InputError(f"a video must be a path, or an array [T,H,W,3] or [T,H,W], not {given}")
     return frames

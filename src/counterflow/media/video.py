@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from counterflow.errors import InputError
-from counterflow.media.pixels import Levels, measure_levels, to_rgb
+from counterflow.media.pixels import Levels, as_array, measure_levels, to_rgb
 
 LEVEL_SAMPLES = 16
 
@@ -61,9 +61,10 @@ class StillSequence(Video):
         return measure_levels(np.asarray(self.pictures[index]) for index in spread.tolist())
 
     def _convert(self, index: int) -> np.ndarray:
-        pixels = np.asarray(self.pictures[index])
+        name, picture = f"frame {index} of {self.name}", self.pictures[index]
+        pixels = as_array(picture, name)
         is_deep = pixels.dtype != np.uint8 and pixels.dtype.kind in "buif"
-        return to_rgb(pixels, self._levels if is_deep else None, f"frame {index} of {self.name}")
+        return to_rgb(pixels, self._levels if is_deep else None, name)
 
     def _picture(self, index: int) -> np.ndarray:
         rgb = self._convert(index)

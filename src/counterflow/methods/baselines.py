@@ -76,6 +76,8 @@ class DenseInverseSearch(_RoundTrip):
 
     def flow(self, source: np.ndarray, target: np.ndarray) -> Found:
         """At the pictures' own size."""
+        if min(source.shape[:2]) < 16:
+            raise InputError("DIS needs pictures of at least 16 pixels a side")
         before, after = self._grey(source), self._grey(target)
         pixels = pixel_grid(*before.shape)
         there = pixels + self._field(before, after)

@@ -23,6 +23,7 @@ def teach_tracker(
     """Train `fast` on pseudo-motion, from scratch or from `init`, and return the path of its weights."""
     start, model_config = load_fast_network(init) if init else (None, config.model)
     recipe = TrackerRecipe(replace(config, model=model_config), torch.from_numpy(load_photos(photos)))
+    recipe.origin["starting weights"] = init
     if start:
         recipe.model.load_state_dict(start.state_dict())
     return train(recipe, config.loop, out, device, report)

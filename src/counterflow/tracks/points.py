@@ -51,16 +51,19 @@ def check_inside(xy: np.ndarray, width: int, height: int) -> None:
 
 
 def grid(side: int, width: int, height: int, mask: np.ndarray | None = None) -> np.ndarray:
-    """The centres [N,2] of `side` x `side` equal cells, x running fastest, where `mask` [H,W] is true."""
+    """The centres [N,2] of `side` x `side` equal cells, x running fastest, where `mask` [H,W] is not 0."""
     if side < 1:
         raise InputError(f"a grid needs at least 1 point a side, not {side}")
     check_point_count(side * side)
     centres = (np.arange(side) + 0.5) / side
     xy = np.stack(np.meshgrid(centres * width, centres * height), -1).reshape(-1, 2)
     if mask is not None:
+        mask = np.asarray(mask)
+        if mask.ndim != 2:
+            raise InputError(f"a mask must be an array [H,W], not shape {list(mask.shape)}")
         if mask.shape != (height, width):
             raise InputError(f"the mask is {mask.shape[1]}x{mask.shape[0]}, but the video is {width}x{height}")
-        xy = xy[mask[xy[:, 1].astype(int), xy[:, 0].astype(int)]]
+        xy = xy[mask[xy[:, 1].astype(int), xy[:, 0].astype(int)] != 0]
         if len(xy) == 0:
             raise InputError("no point of the grid falls on the mask: use a finer grid")
     return xy - 0.5
@@ -69,8 +72,8 @@ def grid(side: int, width: int, height: int, mask: np.ndarray | None = None) -> 
 def _as_table(points: ArrayLike, widths: tuple[int, ...], expected: str) -> np.ndarray:
     try:
         table = np.asarray(points, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"points must be numbers shaped {expected}") from error
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"points must be numbers shaped {expected} ({error})") from error
     if table.size == 0:
         return table.reshape(0, 2)
     table = np.atleast_2d(table)

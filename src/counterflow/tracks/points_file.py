@@ -11,6 +11,7 @@ from counterflow.limits import MAX_POINTS_FILE_BYTES, check_point_count
 from counterflow.tracks.points import Points, as_points
 
 SEPARATORS = ",;\t|"
+END_MARK = "\nend"  # a last row of our own, which an open quotation mark would swallow with the user's
 COLUMNS = ("frame", "x", "y", "name")
 
 Rows = list[tuple[int, list[str]]]  # each with its line number
@@ -48,12 +49,15 @@ def _read_table(path: Path) -> tuple[list[str], Rows, str]:
     try:
         text = path.read_text("utf-8-sig")
         for separator in SEPARATORS:
-            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            reader = csv.reader(io.StringIO(text + END_MARK), delimiter=separator, skipinitialspace=True)
             rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
             for _, row in rows:
                 header = [re.sub(r"\s*[(\[](px|pixels?)[)\]]$", "", cell.casefold()) for cell in row]
                 if "x" in header and "y" in header:
-                    return header, [(line, row) for line, row in rows if any(row)], separator
+                    below = list(rows)
+                    if not below or below.pop()[1] != [END_MARK.strip()]:
+                        raise InputError(f"{path} has a quotation mark that is never closed")
+                    return header, [(line, row) for line, row in below if any(row)], separator
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from error
     except csv.Error as error:

@@ -31,6 +31,7 @@ class Recipe(nn.Module, ABC):
     kind: str  # the kind of model that the catalog will build from the saved weights
     model: nn.Module
     config: Any
+    origin: dict[str, Any]  # its data and starting point: a run resumes only if they are the same
 
     @abstractmethod
     def forward(self, seed: int) -> dict[str, Tensor]:
@@ -111,17 +112,24 @@ class _Run:
             for weight, slots in optimizer.state_dict()["state"].items():
                 state |= {f"{number}/{weight}/{slot}": value for slot, value in slots.items()}
         config = asdict(self.recipe.config)
-        save_checkpoint(self.state_path, state, config=config, step=self.step, seconds=self.seconds)
+        save_checkpoint(self.state_path, state, identity=self._identity(), step=self.step, seconds=self.seconds)
         save_checkpoint(self.model_path, weights, kind=self.recipe.kind, model=config["model"], training=config)
         with self.log_path.open("a") as log:
             print(json.dumps(entry), file=log)
         return entry
 
+    def _identity(self) -> dict[str, Any]:
+        return {"model": asdict(self.recipe.config.model), "seed": self.loop.seed, **self.recipe.origin}
+
     def _resume(self) -> None:
         state, description = load_checkpoint(self.state_path)
-        if description["config"]["model"] != asdict(self.recipe.config.model):
-            raise InputError(f"{self.state_path} belongs to a different model: choose another folder")
+        folder = self.state_path.parent
+        for name, value in self._identity().items():
+            if description.get("identity", {}).get(name) != value:
+                raise InputError(f"{folder} holds a run that differs in its {name}: choose another folder")
         self.step, self.seconds = description["step"], description["seconds"]
+        if self.progress >= 1:
+            raise InputError(f"the run in {folder} has spent its budget: raise that, or choose another folder")
         nested: dict[str, Any] = {}
         for name, value in state.items():
             part, *rest = name.split("/")

@@ -4,6 +4,7 @@ It does in training the three things that it does in use: it follows points, car
 frame to frame; it matches points across a gap; and it retries the doubtful ones on look-alikes.
 """
 
+import zlib
 from typing import NamedTuple
 
 import torch
@@ -48,6 +49,7 @@ class TrackerRecipe(Recipe):
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.loop.seed)
             self.model = FastNetwork(config.model)
+        self.origin = {"photographs": zlib.crc32(photos.cpu().contiguous().numpy().data)}
         self.held_out = max(1, len(photos) // 20)
         self.register_buffer("photos", photos, persistent=False)
         dice = Dice(config.loop.seed)
