@@ -72,7 +72,7 @@ def test_flow_between_pictures_and_along_a_video(counterflow, tmp_path):
 
 
 def test_the_example_is_a_clip_in_which_things_move(counterflow):
-    counterflow("example example.mp4 --frames 4")
+    counterflow("example --out example.mp4 --frames 4")
     tracks = cf.track("example.mp4", cf.grid(6, 854, 480))
     assert tracks.visible[3].mean() > 0.7 and np.median(np.abs(tracks.xy[3] - tracks.xy[0]).sum(-1)) > 1
 
@@ -108,7 +108,6 @@ def test_bench_reports_each_model(counterflow, tmp_path):
         ("flow a.png --out flows", "one frame"),
         ("flow clip.mp4 --out .", "new or empty"),
         ("evaluate .", "nothing to score"),
-        ("example clip.mp4", "exists"),
         ("train tracker absent", "photographs"),
     ],
 )

@@ -59,6 +59,14 @@ def test_a_track_does_not_depend_on_the_other_points():
     assert distance(alone.xy, among.xy[:, -3:]).max() < 0.01
 
 
+def test_bfloat16_gives_nearly_the_same_tracks(monkeypatch):
+    answers = []
+    for fast in (False, True):
+        monkeypatch.setattr("counterflow.devices.has_fast_bfloat16", lambda device, fast=fast: fast)
+        answers.append(cf.track(CLIP[:3], POINTS, device="cpu").xy)
+    assert 0 < distance(*answers).max() < 0.05
+
+
 def test_a_large_picture_is_answered_in_its_own_pixels_to_a_tenth():
     shift, points = np.array([20.25, -7.25]), cf.grid(5, 1500, 700) + 200
     found = cf.match(texture(1080, 1920), texture(1080, 1920, shift), points)

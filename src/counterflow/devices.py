@@ -19,7 +19,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies in bfloat16. Emulation is many times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from counterflow.cli.options import require_at_least
 from counterflow.cli.show import progress_bar
-from counterflow.errors import InputError
 from counterflow.files import check_outputs, suffix_among
 from counterflow.media.writer import VIDEO_SUFFIXES, write_video
 from counterflow.progress import reporting
@@ -12,7 +11,7 @@ from counterflow.progress import reporting
 WIDTH, HEIGHT = 854, 480
 
 
-def example(out: Path, /, frames: int = 60) -> None:
+def example(out: Path, frames: int = 60) -> None:
     """Generate an 854x480 clip to try things on.
 
     Args:
@@ -22,8 +21,6 @@ def example(out: Path, /, frames: int = 60) -> None:
     require_at_least(1, frames=frames)
     suffix_among(out, VIDEO_SUFFIXES)
     check_outputs([out])
-    if out.exists():  # it may be the user's own footage, given by mistake
-        raise InputError(f"{out} exists: the example needs a new file")
 
     from counterflow.synth.example import FPS, example_frames
 
