@@ -52,5 +52,5 @@ PRESETS = {
     "debug": TrackerTraining(
         loop=LoopConfig(steps=10, warmup_steps=2, save_every=5), scenes=1, frames=4, size=64, shapes=32, check_batches=2
     ),
-    "laptop": TrackerTraining(loop=LoopConfig(steps=12_000)),
+    "laptop": TrackerTraining(loop=LoopConfig(steps=3_000)),
 }

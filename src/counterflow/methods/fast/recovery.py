@@ -11,7 +11,7 @@ from counterflow.methods.fast.network import Estimate, FastNetwork, Pyramid, Ste
 from counterflow.methods.fast.search import MIDDLE
 
 SEEN_LOGIT = -0.7  # above this a point is reported as visible
-DOUBT_LOGIT = 0.5  # below this it is worth a search
+DOUBT_LOGIT = 0.0  # below this it is worth a search
 MARGIN = 1.0  # logits by which a new place must beat the first answer
 LOGITS_PER_PIXEL = 0.005  # what distance from the guess costs a place
 SIMILARITY_PER_PIXEL = 5e-4  # and what it costs a look-alike
