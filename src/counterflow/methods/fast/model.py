@@ -59,13 +59,13 @@ class FastModel(MotionModel[EncodedFrame]):
     def remember(self, frame: EncodedFrame, xy: Tensor) -> Memory:
         traces = [self._start(frame, points) for points in xy.split(self.chunk)]
         trace = Trace(*map(torch.cat, zip(*traces, strict=True)))
-        return trace._asdict() | {name: xy.new_zeros(len(xy)) for name in ("age", "missed", "seen", "log_error")}
+        return trace._asdict() | {name: xy.new_zeros(len(xy)) for name in ("phase", "missed", "seen", "log_error")}
 
     def follow(self, memory: Memory, previous: EncodedFrame, frame: EncodedFrame, size: tuple[int, int]) -> Found:
         everything, missed = Trace(*(memory[name] for name in Trace._fields)), memory["missed"]
         # Each point keeps time from its own query, so that its track cannot depend on the others.
-        due = memory["age"] % RETRY_EVERY == 0
-        awake = due | (_in_view(everything.xy, frame.pyramid) & (missed < REST_AFTER))
+        due = memory["phase"] == 0
+        awake = due | (frame.pyramid.holds(everything.xy) & (missed < REST_AFTER))
         for points in awake.nonzero()[:, 0].split(self.chunk) if awake.any() else ():
             trace = everything.select(points)
             guess = trace.xy + trace.velocity
@@ -77,7 +77,7 @@ class FastModel(MotionModel[EncodedFrame]):
                 if not name.startswith("query"):
                     memory[name].index_copy_(0, points, value)
         found = _found(Estimate(*(memory[name] for name in Estimate._fields)), frame)
-        memory["age"], memory["missed"] = (memory["age"] + 1) % RETRY_EVERY, (missed + 1) * ~found.visible
+        memory["phase"], memory["missed"] = (memory["phase"] + 1) % RETRY_EVERY, (missed + 1) * ~found.visible
         return found
 
     def _start(self, frame: EncodedFrame, xy: Tensor) -> Trace:
@@ -95,14 +95,10 @@ class FastModel(MotionModel[EncodedFrame]):
 
 
 def _with_history(estimate: Estimate, guess: Tensor, missed: Tensor, pyramid: Pyramid) -> Estimate:
-    gone = ~_in_view(guess, pyramid)
+    gone = ~pyramid.holds(guess)
     seen = estimate.seen - torch.where(gone, GONE_COST, LOST_COST * (missed >= REST_AFTER))
-    stays_out = gone & (seen <= SEEN_LOGIT) & _in_view(estimate.xy, pyramid)
+    stays_out = gone & (seen <= SEEN_LOGIT) & pyramid.holds(estimate.xy)
     return estimate._replace(seen=seen, xy=torch.where(stays_out[:, None], guess, estimate.xy))
-
-
-def _in_view(xy: Tensor, pyramid: Pyramid) -> Tensor:
-    return is_inside(xy, *pyramid.images[0].shape[1:3])
 
 
 def _found(estimate: Estimate, frame: EncodedFrame) -> Found:

@@ -24,6 +24,9 @@ class Pyramid(NamedTuple):
     features: list[Tensor]  # [F,h,w,C], finest first
     images: list[Tensor]  # uint8 [F,H,W,3], one for each polishing step, coarsest first
 
+    def holds(self, xy: Tensor) -> Tensor:
+        return is_inside(xy, *self.images[0].shape[1:3])
+
 
 class Trace(NamedTuple):
     """All that is known of N points: how each looked when asked for and when last seen, and its motion."""
@@ -130,7 +133,7 @@ class FastNetwork(nn.Module):
     def advance(self, trace: Trace, estimate: Estimate, pyramid: Pyramid, frame: Tensor) -> Trace:
         """The trace after a frame. A hidden point keeps its view, or it would leave with whatever covers it."""
         xy, seen = estimate.xy.detach(), estimate.seen.detach()
-        refresh = ((seen > 0) & is_inside(xy, *pyramid.images[0].shape[1:3])).float()
+        refresh = ((seen > 0) & pyramid.holds(xy)).float()
         cells, support, patches = self.describe(pyramid, frame, xy)
         return trace._replace(
             recent_cells=trace.recent_cells.lerp(cells, refresh[:, None, None, None]),
