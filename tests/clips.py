@@ -1,5 +1,6 @@
 """Small clips with known answers, and where the public test data is."""
 
+import json
 from fractions import Fraction
 from pathlib import Path
 
@@ -53,3 +54,7 @@ def encode(path, frames, codec="libx264", pix_fmt="yuv420p", stamps=None, option
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def log(run):
+    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]

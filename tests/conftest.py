@@ -1,4 +1,24 @@
+import pytest
+from clips import encode, pan, texture
 from hypothesis import settings
+from PIL import Image
 
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for seed in range(6):
+        Image.fromarray(texture(200, 240, seed=seed)).save(folder / f"{seed}.jpg")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def videos(tmp_path_factory):
+    """Four pans of six frames, each at a speed of its own."""
+    folder = tmp_path_factory.mktemp("videos")
+    for seed, speed in enumerate([(2, -1), (-1.5, 2), (1, 1.5), (-2, -2)]):
+        encode(folder / f"{seed}.mp4", pan(6, speed=speed, seed=seed))
+    return folder

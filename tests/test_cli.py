@@ -31,7 +31,7 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False)
 
 
-@pytest.mark.parametrize("command", ["", *COMMANDS, "train tracker"])
+@pytest.mark.parametrize("command", ["", *(command.__name__ for command in COMMANDS), "train distill", "study probes"])
 def test_help_imports_no_torch(command):
     result = python("-X", "importtime", "-m", "counterflow", *command.split(), "--help")
     assert result.returncode == 0 and "usage" in result.stdout
@@ -108,7 +108,23 @@ def test_bench_reports_each_model(counterflow, tmp_path):
         ("flow a.png --out flows", "one frame"),
         ("flow clip.mp4 --out .", "new or empty"),
         ("evaluate .", "nothing to score"),
-        ("train tracker absent", "photographs"),
+        ("train tracker absent", "does not exist"),
+        ("train tracker a.png", "at least 2 photographs"),
+        ("train tracker . --preset paper", "presets are debug, laptop"),
+        ("train predictor a.png b.png --preset paper", "found no videos"),
+        ("train predictor . --size 100", "16 divides"),
+        ("train probe . --predictor fast", "not an Opt-CWM predictor"),
+        ("train distill a.png", "no video"),
+        ("probe a.png b.png --point 5", "X,Y"),
+        ("probe a.png b.png --point 500,5", "outside"),
+        ("probe a.png b.png --point 5,5 --out b.png", "one of the inputs"),
+        ("probe a.png b.png --point 5,5 --model fast", "not an Opt-CWM model"),
+        ("draw training .", "not the folder of a training run"),
+        ("study zooms . --every 0", "at least 1"),
+        ("study probes .", "nothing to score"),
+        ("adapt clip.mp4 --out a.pt", "must end in"),
+        ("adapt clip.mp4 --out a.safetensors --minutes 0", "above 0"),
+        ("adapt clip.mp4 --out a.safetensors --model cwm-small", "not a fast tracker"),
     ],
 )
 def test_mistakes_are_named_and_change_nothing(counterflow, tmp_path, line, cause):

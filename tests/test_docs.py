@@ -44,6 +44,12 @@ def test_track_and_pair_flow_commands_run(folder):
     }
 
 
+def test_the_first_opt_cwm_commands_run(folder):
+    for line in blocks(ROOT / "docs/opt-cwm.md", "sh")[0].splitlines():
+        run(shlex.split(line)[1:])
+    assert (folder / "probe.png").exists() and (folder / "tracks.csv").exists()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#:]+)#?([^):]*)\)", page.read_text("utf-8")):

@@ -1,33 +1,19 @@
-import json
 import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
 import torch
-from clips import pan, texture
-from PIL import Image
+from clips import log, pan
 
 import counterflow as cf
 from counterflow.catalog import SHIPPED
 from counterflow.cli.main import run
 from counterflow.methods.fast.config import PRESETS
-from counterflow.studies.teach import teach_tracker
+from counterflow.studies.teach import Job, teach_tracker
 from counterflow.training.checkpoint import load_checkpoint, save_checkpoint
 
 DEBUG = PRESETS["debug"]
-
-
-@pytest.fixture(scope="module")
-def photos(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("photos")
-    for seed in range(6):
-        Image.fromarray(texture(200, 240, seed=seed)).save(folder / f"{seed}.jpg")
-    return folder
-
-
-def log(folder):
-    return [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
 
 
 def test_training_learns_and_its_model_tracks(photos, tmp_path):
@@ -47,21 +33,21 @@ def test_a_stopped_run_resumes_to_the_same_weights(photos, tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        teach_tracker(DEBUG, photos, tmp_path / "stopped", device="cpu", report=stop)
+        teach_tracker(DEBUG, photos, Job(tmp_path / "stopped", device="cpu", report=stop))
     assert log(tmp_path / "stopped")[-1]["step"] == 5
     with pytest.raises(cf.InputError, match="differs in its starting weights"):
-        teach_tracker(DEBUG, photos, tmp_path / "stopped", init="fast")
+        teach_tracker(DEBUG, photos, Job(tmp_path / "stopped", init="fast"))
     for name in ("stopped", "whole"):
-        teach_tracker(DEBUG, photos, tmp_path / name, device="cpu")
+        teach_tracker(DEBUG, photos, Job(tmp_path / name, device="cpu"))
     resumed, whole = (load_checkpoint(tmp_path / name / "state.safetensors")[0] for name in ("stopped", "whole"))
     assert all(torch.equal(resumed[name], whole[name]) for name in whole)
     with pytest.raises(cf.InputError, match="spent its budget"):
-        teach_tracker(DEBUG, photos, tmp_path / "whole")
+        teach_tracker(DEBUG, photos, Job(tmp_path / "whole"))
 
 
 def test_a_time_budget_ends_a_run_from_the_shipped_weights(photos, tmp_path):
     config = replace(DEBUG, loop=replace(DEBUG.loop, steps=10**6, minutes=1e-5))
-    teach_tracker(config, photos, tmp_path, init="fast")
+    teach_tracker(config, photos, Job(tmp_path, init="fast"))
     (entry,) = log(tmp_path)
     start, end = (load_checkpoint(path)[0] for path in (SHIPPED["fast"], tmp_path / "model.safetensors"))
     assert entry["step"] == 1 and all(torch.allclose(start[name], end[name], atol=0.02) for name in start)

@@ -1,66 +1,131 @@
 """From a model's name or path to the model."""
 
+import os
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import torch
+from torch import nn
 
 from counterflow.devices import choose_device
+from counterflow.downloads import fill, official_file, read_torch_weights
 from counterflow.errors import InputError
 from counterflow.files import PathLike
 from counterflow.methods.baselines import DenseInverseSearch, LucasKanade, NoMotion
+from counterflow.methods.cwm.config import PROGRAM_PRESETS, PROGRAMS, ProgramConfig
+from counterflow.methods.cwm.model import CwmModel
+from counterflow.methods.cwm.network import CwmNetwork
+from counterflow.methods.cwm.official import BASE_FILES, PROBE_FILE, load_official
+from counterflow.methods.cwm.program import Program
 from counterflow.methods.fast.config import FastConfig
 from counterflow.methods.fast.model import FastModel
 from counterflow.methods.fast.network import FastNetwork
+from counterflow.methods.sea_raft.config import OFFICIAL_FILE, SeaRaftConfig
+from counterflow.methods.sea_raft.model import SeaRaftModel
+from counterflow.methods.sea_raft.network import SeaRaft
+from counterflow.model_names import apply_options, split_name
 from counterflow.tracking.model import MotionModel
-from counterflow.training.checkpoint import load_checkpoint
+from counterflow.training.checkpoint import MODEL_FILE, load_checkpoint
 
 ModelLike = PathLike | MotionModel
+Network = TypeVar("Network", bound=nn.Module)
 
-SHIPPED = {"fast": Path(__file__).parent / "methods" / "fast" / "weights.safetensors"}
+METHODS = Path(__file__).parent / "methods"
+SHIPPED = {"fast": METHODS / "fast" / "weights.safetensors", "cwm-small": METHODS / "cwm" / "weights.safetensors"}
+OFFICIAL = ("opt-cwm", "opt-cwm-distilled")
 BASELINES: dict[str, type[MotionModel]] = {
     "no-motion": NoMotion,
     "lucas-kanade": LucasKanade,
     "dis": DenseInverseSearch,
 }
+KINDS: dict[str, Callable[..., nn.Module]] = {
+    "fast": lambda **config: FastNetwork(FastConfig(**config)),
+    "cwm": CwmNetwork.described,
+    "sea-raft": lambda **config: SeaRaft(SeaRaftConfig(**config)),
+}
 
 
 def load_model(model: ModelLike = "fast", device: str = "auto") -> MotionModel:
-    """A shipped model or a baseline by name, or weights that `train` wrote by path."""
+    """A model by name or path. Opt-CWM's take options after a colon, as in "cwm-small:masks=4"."""
     if isinstance(model, MotionModel):
         return model
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"a model must be a name, a path or a loaded model, not {type(model).__name__}")
     place = choose_device(device)
-    if isinstance(model, str) and model in SHIPPED:
-        return _shipped(model, place)
-    if isinstance(model, str) and model in BASELINES:
-        return BASELINES[model]()
-    if Path(model, "model.safetensors").is_file():  # a training run's folder
-        model = Path(model, "model.safetensors")
-    if not Path(model).is_file():
-        raise InputError(f"model {model} is neither a file nor one of: {', '.join([*SHIPPED, *BASELINES])}")
-    return _from_file(Path(model), place)
+    name, options = split_name(str(model))
+    network = None if name in BASELINES else _shipped(name, place) if name in SHIPPED else _network(name, options)
+    if isinstance(network, CwmNetwork):
+        return counterfactual_model(network, options, place)
+    if options:
+        raise InputError(f"{name} takes no options, but was given {options}")
+    if isinstance(network, FastNetwork):
+        return FastModel(network, place)
+    return SeaRaftModel(network, place) if isinstance(network, SeaRaft) else BASELINES[name]()
 
 
-def load_fast_network(model: PathLike) -> tuple[FastNetwork, FastConfig]:
-    path = SHIPPED.get(str(model), model)
-    weights, description = load_checkpoint(path)
-    if description.get("kind") != "fast":
-        raise InputError(f"{path} holds no motion model: use the model.safetensors that train wrote")
-    try:
-        config = FastConfig(**description["model"])
-        network = FastNetwork(config)
-        network.load_state_dict(weights)
-    except (KeyError, TypeError, RuntimeError) as error:
-        raise InputError(f"the weights in {path} do not fit the model that it describes") from error
-    if not all(weight.isfinite().all() for weight in weights.values()):
-        raise InputError(f"the weights in {path} are not all finite")
-    return network, config
+def load_counterfactual(model: str, device: str = "auto") -> CwmModel:
+    return counterfactual_model(
+        load_network(model, CwmNetwork, "an Opt-CWM model"), split_name(model)[1], choose_device(device)
+    )
+
+
+def counterfactual_model(network: CwmNetwork, options: str, device: torch.device) -> CwmModel:
+    defaults = PROGRAMS[network.predictor.config.form]
+    config = apply_options(defaults if network.probe else replace(defaults, probe="red"), options, PROGRAM_PRESETS)
+    guide = load_model(config.guess, str(device)) if config.guess else None
+    return CwmModel(Program(network.at_scale(config.scale), config, device), guide)
+
+
+def load_network(model: PathLike, kind: type[Network], wanted: str) -> Network:
+    """The weights behind a name or path, which must be of one `kind`: `wanted`, in words."""
+    network = _network(*split_name(str(model)))
+    if not isinstance(network, kind):
+        raise InputError(f"{model} is not {wanted}")
+    return network
+
+
+def weights_path(name: str) -> Path:
+    path = SHIPPED.get(name, Path(name))
+    return path / MODEL_FILE if (path / MODEL_FILE).is_file() else path  # a training run's folder
 
 
 @cache
-def _shipped(name: str, device: torch.device) -> MotionModel:
-    return _from_file(SHIPPED[name], device)
+def _shipped(name: str, device: torch.device) -> nn.Module:
+    return _from_checkpoint(SHIPPED[name]).to(device)
 
 
-def _from_file(path: Path, device: torch.device) -> MotionModel:
-    return FastModel(load_fast_network(path)[0], device)
+def _network(name: str, options: str) -> nn.Module:
+    path = weights_path(name)
+    official = [*BASE_FILES.values(), PROBE_FILE]
+    if name == "opt-cwm" or path.name in official or (path / PROBE_FILE).is_file():
+        scale = apply_options(ProgramConfig(), options, PROGRAM_PRESETS).scale or 1 + (path.name == BASE_FILES[2])
+        folder = path if path.is_dir() else path.parent
+        return load_official(official_file if name == "opt-cwm" else lambda file: _existing(folder / file), scale)
+    if name == "opt-cwm-distilled" or (path.suffix.lower() in (".pt", ".pth") and path.is_file()):
+        path, network = official_file(OFFICIAL_FILE) if name in OFFICIAL else path, SeaRaft(SeaRaftConfig())
+        fill(network, read_torch_weights(path), path)
+        return network
+    if not path.is_file():
+        raise InputError(f"model {name} is neither a file nor one of: {', '.join([*SHIPPED, *OFFICIAL, *BASELINES])}")
+    return _from_checkpoint(path)
+
+
+def _from_checkpoint(path: Path) -> nn.Module:
+    weights, description = load_checkpoint(path)
+    if description.get("kind") not in KINDS:
+        raise InputError(f"{path} holds no motion model: use the {MODEL_FILE} that train wrote")
+    try:
+        network = KINDS[description["kind"]](**description["model"])
+    except (KeyError, TypeError) as error:
+        raise InputError(f"the weights in {path} do not fit the model") from error
+    fill(network, weights, path)
+    return network
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise InputError(f"{path} is missing: the predictor's file and the probe's must be in one folder")
+    return path

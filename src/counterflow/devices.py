@@ -15,6 +15,11 @@ def choose_device(name: str = "auto") -> torch.device:
         raise InputError(f"device {name!r} is not available on this machine") from error
 
 
+def vector(*values: float, device: torch.device) -> torch.Tensor:
+    """A few numbers as a tensor. `torch.tensor` would first wait for all that a GPU has queued."""
+    return torch.tensor(values).to(device, non_blocking=True)
+
+
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies in bfloat16. Emulation is many times slower than float32."""
     if device.type == "cuda":
@@ -22,6 +27,11 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
+def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
     """A block that runs in bfloat16 where that is faster."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_fast_bfloat16(device))
+
+
+def full_precision(device: torch.device) -> torch.autocast:
+    """A block within such a one, for positions and differences, which bfloat16 is too coarse for."""
+    return torch.autocast(device.type, enabled=False)

@@ -9,9 +9,8 @@ from typing import Annotated
 from tyro.conf import arg
 
 from counterflow.cli.example import example
-from counterflow.cli.options import Baselines, Device, require_at_least, with_baselines
+from counterflow.cli.options import Baselines, Device, check_json, require_at_least, with_baselines
 from counterflow.cli.show import print_table, progress_bar, write_json
-from counterflow.files import check_outputs, suffix_among
 from counterflow.media.sources import open_video
 
 
@@ -36,9 +35,7 @@ def bench(
     """
     require_at_least(1, points=points, rounds=rounds)
     names = with_baselines(model, baselines)
-    if json:
-        suffix_among(json, [".json"])
-        check_outputs([json])
+    check_json(json)
 
     from counterflow.studies.speed import measure_speed
 

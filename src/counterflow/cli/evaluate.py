@@ -1,16 +1,12 @@
 """`counterflow evaluate`."""
 
 import math
-from itertools import groupby
 from pathlib import Path
 
-from counterflow.cli.options import Baselines, Device, require_at_least, with_baselines
-from counterflow.cli.show import print_table, progress_bar, write_json
+from counterflow.cli.options import Baselines, Device, check_json, require_at_least, with_baselines
+from counterflow.cli.show import print_scores, progress_bar, write_json
 from counterflow.errors import InputError
 from counterflow.evaluation.config import Protocol
-from counterflow.files import check_outputs, suffix_among
-
-HEADINGS = {"delta_avg": "δavg", "AD_with_queries": "AD+queries"}
 
 
 def evaluate(
@@ -40,9 +36,7 @@ def evaluate(
     require_at_least(1, gap=gap)
     require_at_least(8, resize=resize)
     names = with_baselines(model, baselines)
-    if json:
-        suffix_among(json, [".json"])
-        check_outputs([json])
+    check_json(json)
 
     from counterflow.catalog import load_model
     from counterflow.evaluation import datasets
@@ -52,18 +46,13 @@ def evaluate(
     with progress_bar("Scoring") as progress:
         if datasets.label_files(data):
             clips = datasets.read_clips(data, videos, progress)
-            results = score_tracking(models, (c.resized(resize) if resize else c for c in clips), protocol, gap)
+            results = score_tracking(models, (c.resized(resize) if resize else c for c in clips), protocol, [gap])
         else:
             results = score_flow(models, datasets.read_pairs(data, progress))
     if not results:
         raise InputError(f"found nothing to score in {data}: it needs .pkl or .npz labels, or flow*.flo or flow*.png")
     if all(math.isnan(score) for row in results for name, score in row["scores"].items() if name != "AD_with_queries"):
         raise InputError(f"{data} has no visible point with a labelled frame to score it on")
-    for title, group in groupby(results, lambda row: row["protocol"]):
-        rows = list(group)
-        header = ["model", *(HEADINGS.get(name, name) for name in rows[0]["scores"])]
-        digits = 3 if title == "flow" else 1
-        cells = [[row["model"], *(f"{score:.{digits}f}" for score in row["scores"].values())] for row in rows]
-        print_table(f"{title} (n = {len(rows[0]['items'])})", header, cells)
+    print_scores(results)
     if json:
         write_json(json, {"data": str(data), "resize": resize, "results": results})

@@ -5,33 +5,43 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
-import tyro
+from tyro.conf import Suppress
 
+from counterflow.cli.adapt import adapt
 from counterflow.cli.bench import bench
+from counterflow.cli.draw import DRAWINGS
 from counterflow.cli.evaluate import evaluate
 from counterflow.cli.example import example
 from counterflow.cli.flow import flow
+from counterflow.cli.options import dispatch
+from counterflow.cli.probe import probe
+from counterflow.cli.study import STUDIES
 from counterflow.cli.track import track
 from counterflow.cli.train import train
 from counterflow.errors import InputError
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (track, flow, example, evaluate, bench, train)
-}
+
+def draw(arguments: Suppress[Sequence[str]] = ()) -> None:
+    """Draw one of the Opt-CWM paper's figures."""
+    dispatch("counterflow draw", DRAWINGS, arguments)
+
+
+def study(arguments: Suppress[Sequence[str]] = ()) -> None:
+    """Rerun one of the Opt-CWM paper's experiments."""
+    dispatch("counterflow study", STUDIES, arguments)
+
+
+GROUPS = {group.__name__: group for group in (train, draw, study)}  # which have subcommands of their own
+COMMANDS: list[Callable[..., None]] = [track, flow, adapt, probe, example, evaluate, bench, *GROUPS.values()]
 
 
 def run(arguments: Sequence[str]) -> None:
     if list(arguments) == ["--version"]:
         print(version("counterflow"))
-    elif arguments and arguments[0] == "train":
-        train(arguments[1:])  # its options depend on the recipe and the preset
+    elif arguments and arguments[0] in GROUPS:
+        GROUPS[arguments[0]](arguments[1:])
     else:
-        tyro.extras.subcommand_cli_from_dict(
-            COMMANDS,
-            prog="counterflow",
-            description="Point tracking and optical flow, learned without labels.",
-            args=arguments or ["--help"],
-        )
+        dispatch("counterflow", COMMANDS, arguments, "Point tracking and optical flow, learned without labels.")
 
 
 def main() -> None:

@@ -1,15 +1,31 @@
 """Options that several commands share."""
 
+from collections.abc import Callable, Iterable, Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated
 
+import numpy as np
+import tyro
 from tyro.conf import arg
 
 from counterflow.errors import InputError
+from counterflow.files import check_outputs, suffix_among
+from counterflow.media.sources import read_picture
+from counterflow.media.writer import PICTURE_SUFFIXES
 
-Model = Annotated[str, arg(metavar="NAME|FILE", help="fast, weights from train, dis, lucas-kanade or no-motion.")]
+NAMES = "fast, cwm-small, opt-cwm, opt-cwm-distilled, dis, lucas-kanade, no-motion, or a path to weights."
+Model = Annotated[str, arg(metavar="NAME|FILE", help=NAMES)]
+Counterfactual = Annotated[
+    str, arg(metavar="NAME|FILE", help="cwm-small, opt-cwm or a path, with any options, as in cwm-small:masks=4.")
+]
 Device = Annotated[str, arg(help="A torch device, such as cpu or cuda. auto takes CUDA if there is one.")]
 Baselines = Annotated[bool, arg(help="Also run the baselines: no motion, Lucas-Kanade and DIS.")]
+
+
+def dispatch(prog: str, commands: Iterable[Callable[..., None]], arguments: Sequence[str], about: str = "") -> None:
+    named = {command.__name__.replace("_", "-"): command for command in commands}
+    tyro.extras.subcommand_cli_from_dict(named, prog=prog, description=about, args=arguments or ["--help"])
 
 
 def with_baselines(models: tuple[str, ...], baselines: bool) -> list[str]:
@@ -22,3 +38,32 @@ def require_at_least(least: int, **options: int | None) -> None:
     for name, value in options.items():
         if value is not None and value < least:
             raise InputError(f"--{name} must be at least {least}, not {value}")
+
+
+def parse_point(text: str) -> tuple[float, float]:
+    try:
+        x, y = map(float, text.split(","))
+    except ValueError as error:
+        raise InputError(f"--point takes X,Y, not {text!r}") from error
+    return x, y
+
+
+def read_pair(a: Path, b: Path, picture: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Two pictures, once it is known that the `picture` to be made of them can be written."""
+    suffix_among(picture, PICTURE_SUFFIXES)
+    check_outputs([picture], [a, b])
+    return read_picture(a), read_picture(b)
+
+
+def check_json(path: Path | None) -> None:
+    if path:
+        suffix_among(path, [".json"])
+        check_outputs([path])
+
+
+def check_figure(path: Path | None) -> None:
+    if path:
+        suffix_among(path, PICTURE_SUFFIXES)
+        check_outputs([path])
+        if not find_spec("matplotlib"):
+            raise InputError("charts need Matplotlib: run pip install matplotlib")

@@ -1,9 +1,11 @@
 """Progress on standard error; tables and JSON for results."""
 
 import json
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from rich.text import Text
 from counterflow.files import atomic_path
 from counterflow.progress import Progress
 
+HEADINGS = {"delta_avg": "δavg", "AD_with_queries": "AD+queries"}
 LOG_SECONDS = 15  # between lines of progress, where there is no terminal to redraw
 
 
@@ -47,6 +50,17 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
     for row in rows:
         table.add_row(*map(Text, row))
     Console().print(table)
+
+
+def print_scores(results: Sequence[dict[str, Any]]) -> None:
+    """A table for each protocol."""
+    for title, group in groupby(results, lambda row: row["protocol"]):
+        rows = list(group)
+        names = [name for name, score in rows[0]["scores"].items() if name != "refound" or not math.isnan(score)]
+        header = ["model", *(HEADINGS.get(name, name) for name in names)]
+        digits = 3 if title == "flow" else 1
+        cells = [[row["model"], *(f"{row['scores'][name]:.{digits}f}" for name in names)] for row in rows]
+        print_table(f"{title} (n = {len(rows[0]['items'])})", header, cells)
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -1,49 +1,159 @@
-"""`counterflow train`."""
+"""`counterflow train`. A preset supplies every option's default, so each command is made after it is read."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tyro
+from tyro.conf import OmitArgPrefixes, arg
 
-from counterflow.cli.options import Device
+from counterflow.cli.options import Device, dispatch
 from counterflow.cli.show import progress_bar
-from counterflow.methods.fast.config import PRESETS, TrackerTraining
+from counterflow.errors import InputError
+from counterflow.methods.cwm.training_config import PREDICTOR_PRESETS, PROBE_PRESETS, PredictorTraining, ProbeTraining
+from counterflow.methods.fast import config as fast
+from counterflow.methods.sea_raft import config as sea_raft
+from counterflow.training.config import FootageConfig, LabelConfig
+
+if TYPE_CHECKING:
+    from counterflow.studies.teach import Job
+
+Out = Annotated[Path, arg(help="The run's folder. If it holds a stopped run, that run goes on.")]
+Preset = Annotated[str, arg(help="laptop; debug, for a run of seconds; or paper, where the paper has one.")]
+Init = Annotated[str | None, arg(help="Start from these weights: a model's name, or a path.")]
+Data = Annotated[tuple[Path, ...], arg(metavar="FOLDER", help="Videos and photographs, or folders of them.")]
+Command = Callable[..., None]
 
 
 def train(arguments: tyro.conf.Suppress[Sequence[str]] = ()) -> None:
     """Train a model, or go on with a run that was stopped."""
-    # The preset supplies every other option's default, so it is read first.
-    early = argparse.ArgumentParser("counterflow train", add_help=False, allow_abbrev=False)
-    early.add_argument("--preset", choices=PRESETS, default="laptop")
-    defaults = PRESETS[early.parse_known_args(arguments)[0].preset]
+    parser = argparse.ArgumentParser("counterflow train", add_help=False, allow_abbrev=False)
+    parser.add_argument("--preset", default="laptop")
+    parser.add_argument("--student", default="fast")
+    early = parser.parse_known_args(arguments)[0]
+    recipes: dict[str, tuple[Callable[[Any], Command], Mapping[str, Any]]] = {
+        "tracker": (_tracker, fast.PRESETS),
+        "predictor": (_predictor, PREDICTOR_PRESETS),
+        "probe": (_probe, PROBE_PRESETS),
+        "distill": (_distill, sea_raft.PRESETS if early.student == "sea-raft" else fast.PRESETS),
+    }
+    if arguments and arguments[0] in recipes and early.preset not in (presets := recipes[arguments[0]][1]):
+        raise InputError(f"this recipe's presets are {', '.join(presets)}, and not {early.preset}")
+    commands = [make(presets.get(early.preset, presets["debug"])) for make, presets in recipes.values()]
+    dispatch("counterflow train", commands, arguments)
 
+
+def _tracker(defaults: fast.TrackerTraining) -> Command:
     def tracker(
         photos: Path,
         /,
-        out: Path = Path("runs/tracker"),
-        preset: str = "laptop",
-        init: str | None = None,
+        out: Out = Path("runs/tracker"),
+        preset: Preset = "laptop",
+        init: Init = None,
         device: Device = "auto",
-        config: tyro.conf.OmitArgPrefixes[TrackerTraining] = defaults,
+        config: OmitArgPrefixes[fast.TrackerTraining] = defaults,
     ) -> None:
         """Teach the fast tracker with pseudo-motion made from photographs.
 
         Args:
             photos: A folder of photographs.
-            out: The run's folder. If it holds a stopped run, that run goes on.
-            preset: laptop, or debug for a run of seconds.
-            init: Start from these weights: fast, or a path.
         """
         from counterflow.studies.teach import teach_tracker
 
-        with progress_bar("Training") as progress:
+        with training_job(out, init, device) as job:
+            teach_tracker(config, photos, job)
 
-            def report(share: float, entry: dict[str, float] | None) -> None:
-                progress(round(share * 10_000), 10_000)
-                if entry:
-                    print("  ".join(f"{name} {value:.5g}" for name, value in entry.items()), flush=True)
+    return tracker
 
-            print(f"The model is in {teach_tracker(config, photos, out, init, device, report)}")
 
-    tyro.extras.subcommand_cli_from_dict({"tracker": tracker}, prog="counterflow train", args=arguments or ["--help"])
+def _predictor(defaults: PredictorTraining) -> Command:
+    def predictor(
+        data: Data,
+        /,
+        out: Out = Path("runs/predictor"),
+        preset: Preset = "laptop",
+        init: Init = None,
+        device: Device = "auto",
+        config: OmitArgPrefixes[PredictorTraining] = defaults,
+    ) -> None:
+        """Teach Opt-CWM's next-frame predictor, with real pairs of frames and pseudo-motion."""
+        from counterflow.studies.teach import teach_predictor
+
+        with training_job(out, init, device) as job:
+            teach_predictor(config, data, job)
+
+    return predictor
+
+
+def _probe(defaults: ProbeTraining) -> Command:
+    def probe(
+        data: Data,
+        /,
+        predictor: str = "cwm-small",
+        out: Out = Path("runs/probe"),
+        preset: Preset = "laptop",
+        device: Device = "auto",
+        config: OmitArgPrefixes[ProbeTraining] = defaults,
+    ) -> None:
+        """Teach a new probe for a frozen predictor, along with a flow-conditioned one, whose size is set here.
+
+        Args:
+            predictor: The frozen predictor: a model's name, or a path.
+        """
+        from counterflow.studies.teach import teach_probe
+
+        with training_job(out, None, device) as job:
+            teach_probe(config, data, predictor, job)
+
+    return probe
+
+
+def _distill(defaults: Any) -> Command:
+    def distill(
+        videos: Annotated[tuple[Path, ...], arg(metavar="VIDEO")],
+        /,
+        teacher: str = "fast",
+        student: Literal["fast", "sea-raft"] = "fast",
+        photos: Path | None = None,
+        labels: Path | None = None,
+        out: Out = Path("runs/distill"),
+        preset: Preset = "laptop",
+        init: Init = None,
+        device: Device = "auto",
+        config: OmitArgPrefixes[type(defaults)] = defaults,  # type: ignore[valid-type]
+        labelling: OmitArgPrefixes[LabelConfig] = LabelConfig(),
+        footage: OmitArgPrefixes[FootageConfig] = FootageConfig(),
+    ) -> None:
+        """Have a teacher label unlabelled video, and train a student on its labels under harder conditions.
+
+        Args:
+            videos: Videos, or folders of them.
+            teacher: Any motion model: a name or a path.
+            student: The kind of model to train.
+            photos: A folder of photographs for the pseudo-motion. Frames of the videos are used in any case.
+            labels: The folder that keeps the teacher's labels, if not the run's own. Runs can share one.
+        """
+        from counterflow.studies import teach
+
+        with training_job(out, init, device) as job, progress_bar("Labelling") as progress:
+            teach.distill(config, videos, teacher, job, photos, labels, labelling, footage, progress)
+
+    return distill
+
+
+@contextmanager
+def training_job(out: Path, init: str | None, device: str) -> Iterator["Job"]:
+    from counterflow.studies.teach import Job
+
+    with progress_bar("Training") as progress:
+
+        def report(share: float, entry: dict[str, float] | None) -> None:
+            progress(round(share * 10_000), 10_000)
+            if entry:
+                print("  ".join(f"{name} {value:.5g}" for name, value in entry.items()), flush=True)
+            if share == 1 and entry:
+                print(f"The model is in {out}")
+
+        yield Job(out, init, device, report)

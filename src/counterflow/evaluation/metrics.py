@@ -6,6 +6,7 @@ import numpy as np
 
 RASTER = 256
 THRESHOLDS = (1, 2, 4, 8, 16)
+RETURN_FRAMES, RETURN_DISTANCE = 3, 4
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class VideoScore:
     jaccard: list[float]
     within: list[float]
     occlusion_counts: tuple[int, int, int]  # true positives, false positives, false negatives
+    return_counts: tuple[int, int] = (0, 0)  # points found again after an occlusion, and all that came back
 
 
 def score_video(
@@ -48,8 +50,20 @@ def score_video(
         )
 
 
+def count_returns(distance: np.ndarray, occluded: np.ndarray, scored: np.ndarray) -> tuple[int, int]:
+    """Of the times that a track [Q,T] comes out of hiding, how many end with it found again, and how many there are.
+
+    Each is judged on its third frame back in view, or on its last if it has fewer.
+    """
+    visible, found, total = scored & ~occluded, 0, 0
+    for track, frame in np.argwhere((scored & occluded)[:, :-1] & visible[:, 1:]):
+        in_view = np.cumprod(visible[track, frame + 1 :][:RETURN_FRAMES]).sum()
+        found, total = found + int(distance[track, frame + in_view] < RETURN_DISTANCE), total + 1
+    return found, total
+
+
 def summarise(scores: list[VideoScore]) -> dict[str, float]:
-    """Means over the videos that have a score, in percent or pixels. OF1 pools all videos' counts."""
+    """Means over the videos that have a score, in percent or pixels. OF1 and refound pool all videos' counts."""
 
     def mean(name: str) -> float:
         values = [value for score in scores if not np.isnan(value := getattr(score, name))]
@@ -57,6 +71,7 @@ def summarise(scores: list[VideoScore]) -> dict[str, float]:
 
     hits, false_alarms, misses = np.sum([score.occlusion_counts for score in scores], 0).tolist()
     judged = 2 * hits + false_alarms + misses
+    found, returns = np.sum([score.return_counts for score in scores], 0).tolist()
     return {
         "AJ": 100 * mean("average_jaccard"),
         "delta_avg": 100 * mean("average_within"),
@@ -64,4 +79,5 @@ def summarise(scores: list[VideoScore]) -> dict[str, float]:
         "AD": mean("average_distance"),
         "AD_with_queries": mean("average_distance_with_queries"),
         "OF1": 200 * hits / judged if judged else np.nan,
+        "refound": 100 * found / returns if returns else np.nan,
     }

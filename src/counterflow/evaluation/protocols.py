@@ -1,12 +1,12 @@
 """Which questions each protocol asks of a labelled clip, and which answers it scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from counterflow.evaluation.config import Protocol
 from counterflow.evaluation.datasets import LabelledClip
-from counterflow.evaluation.metrics import RASTER, VideoScore, score_video
+from counterflow.evaluation.metrics import RASTER, VideoScore, count_returns, score_video
 from counterflow.media.video import StillSequence
 from counterflow.tracking.clip import track_clip
 from counterflow.tracking.model import MotionModel
@@ -23,8 +23,11 @@ class Questions:
     scored: np.ndarray  # bool [Q,T]
 
 
-def ask(occluded: np.ndarray, labelled: np.ndarray, protocol: Protocol, gap: int = 5) -> Questions:
-    """The queries for tracks with `occluded` [N,T], of which only the `labelled` [T] frames count."""
+def ask(occluded: np.ndarray, labelled: np.ndarray, protocol: Protocol, gap: int = 5, every: int = 1) -> Questions:
+    """The queries for tracks with `occluded` [N,T], of which only the `labelled` [T] frames count.
+
+    The gap protocol asks on one frame in `every`.
+    """
     usable, times = ~occluded & labelled, np.arange(len(labelled))
     if protocol == "first":
         track = np.flatnonzero(usable.any(1))
@@ -34,7 +37,7 @@ def ask(occluded: np.ndarray, labelled: np.ndarray, protocol: Protocol, gap: int
         frame, track = np.nonzero(usable.T & (times % STRIDE == 0)[:, None])
         scored = times != frame[:, None]
     else:
-        track, frame = np.nonzero(usable[:, :-gap] & labelled[gap:])
+        track, frame = np.nonzero(usable[:, :-gap] & labelled[gap:] & (times[:-gap] % every == 0))
         scored = times == frame[:, None] + gap
     return Questions(track, frame, scored & labelled)
 
@@ -47,6 +50,7 @@ def answer(
     start = clip.points[questions.track, questions.frame].clip(0, 1) * size - 0.5
     xy, visible = np.zeros((*questions.scored.shape, 2)), np.zeros_like(questions.scored)
     if protocol == "gap":
+        model.expect(len(start))
         xy[np.arange(len(start)), questions.frame] = start
         for frame in np.unique(questions.frame):
             asked = questions.frame == frame
@@ -69,9 +73,11 @@ def mark(
     """Score answers against labels `points` [N,T,2] and `occluded` [N,T]."""
     distance = np.linalg.norm((xy - points[questions.track]) * RASTER, axis=-1)
     scored, at_query = questions.scored, distance[np.arange(len(distance)), questions.frame]
-    return score_video(distance[scored], occluded[questions.track][scored], predicted_occluded[scored], at_query)
+    score = score_video(distance[scored], occluded[questions.track][scored], predicted_occluded[scored], at_query)
+    later = np.arange(scored.shape[1]) > questions.frame[:, None]
+    return replace(score, return_counts=count_returns(distance, occluded[questions.track], scored & later))
 
 
-def score_clip(model: MotionModel, clip: LabelledClip, protocol: Protocol, gap: int = 5) -> VideoScore:
-    questions = ask(clip.occluded, clip.labelled, protocol, gap)
+def score_clip(model: MotionModel, clip: LabelledClip, protocol: Protocol, gap: int = 5, every: int = 1) -> VideoScore:
+    questions = ask(clip.occluded, clip.labelled, protocol, gap, every)
     return mark(clip.points, clip.occluded, questions, *answer(model, clip, questions, protocol, gap))

@@ -48,9 +48,9 @@ def pixel_grid(height: int, width: int, *, device: torch.device | None = None) -
     return torch.stack(torch.meshgrid(x, y, indexing="xy"), -1)
 
 
-def window_offsets(size: int) -> Tensor:
+def window_offsets(size: int, *, device: torch.device | None = None) -> Tensor:
     """The (x, y) of a square window's cells from its centre, row by row, as [size*size,2]."""
-    return pixel_grid(size, size).flatten(0, 1) - (size - 1) / 2
+    return pixel_grid(size, size, device=device).flatten(0, 1) - (size - 1) / 2
 
 
 def rescale(xy: Tensor, scale: Tensor | float) -> Tensor:

@@ -13,8 +13,10 @@ from PIL import ExifTags, Image, ImageOps
 from counterflow.errors import InputError
 from counterflow.limits import check_picture_size
 from counterflow.media.pixels import to_rgb
+from counterflow.progress import log
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+PHOTO_SIDE = 320
 
 
 def image_files(paths: Iterable[Path]) -> list[Path]:
@@ -80,16 +82,20 @@ def decode_image(file: IO[bytes], name: str) -> np.ndarray:
         return to_rgb(_pixels(image, name))
 
 
-def load_photos(folder: Path, side: int = 320) -> np.ndarray:
-    """The middle square of every image below `folder`, as uint8 [N,3,side,side]."""
-    paths = image_files(folder.rglob("*"))
-    if len(paths) < 2:
-        raise InputError(f"{folder} must be a folder of at least 2 photographs; found {len(paths)}")
-    photos = np.empty((len(paths), 3, side, side), np.uint8)
-    for photo, path in zip(photos, paths, strict=True):
-        image = Image.fromarray(to_rgb(ImagePages(path)[0], name=str(path)))
-        photo[:] = np.asarray(ImageOps.fit(image, (side, side))).transpose(2, 0, 1)
-    return photos
+def load_photos(paths: Sequence[Path], name: str, side: int = PHOTO_SIDE) -> np.ndarray:
+    """The middle square of every image, as uint8 [N,3,side,side]. One that cannot be read is named and skipped."""
+    photos, count = np.empty((len(paths), 3, side, side), np.uint8), 0
+    for path in paths:
+        try:
+            image = Image.fromarray(to_rgb(ImagePages(path)[0], name=str(path)))
+        except InputError as error:
+            log.warning("skipping %s: %s", path.name, error)
+            continue
+        photos[count] = np.asarray(ImageOps.fit(image, (side, side))).transpose(2, 0, 1)
+        count += 1
+    if count < 2:
+        raise InputError(f"{name} must be a folder of at least 2 photographs; found {count}")
+    return photos[:count]
 
 
 def _count_pages(image: Image.Image) -> int:

@@ -20,7 +20,7 @@ PictureLike = PathLike | np.ndarray
 
 
 def open_video(source: VideoLike) -> Video:
-    """A video file, an image or TIFF stack, a folder or glob of images, or frames in memory."""
+    """A video file, an image, a TIFF stack or `.npy` array, a folder or glob of images, or frames in memory."""
     if isinstance(source, Video):
         return source
     if isinstance(source, list | tuple) and source and all(isinstance(item, str | os.PathLike) for item in source):
@@ -34,6 +34,8 @@ def open_video(source: VideoLike) -> Video:
             raise InputError(f"{path} is empty")
         if path.suffix.lower() in IMAGE_SUFFIXES:
             return StillSequence(ImagePages(path), str(path), [path])
+        if path.suffix.lower() == ".npy":
+            return StillSequence(_frames_in_memory(_map_array(path)), str(path), [path])
         from counterflow.media.container import VideoFile  # training from frames must not need PyAV
 
         return VideoFile(path)
@@ -68,6 +70,13 @@ def _matches(pattern: Path) -> Iterator[Path]:
     if pattern.parent.is_dir():  # its name may hold brackets
         return pattern.parent.glob(pattern.name)
     return map(Path, glob.glob(str(pattern)))  # noqa: PTH207
+
+
+def _map_array(path: Path) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(path, "r")
+    except ValueError as error:
+        raise InputError(f"{path} is not a whole NumPy array of numbers") from error
 
 
 def _frames_in_memory(source: Any) -> Any:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from counterflow.drawing.charts import Chart
 from counterflow.evaluation.config import Protocol
 from counterflow.evaluation.datasets import LabelledClip, LabelledPair
-from counterflow.evaluation.metrics import VideoScore, summarise
+from counterflow.evaluation.metrics import THRESHOLDS, VideoScore, summarise
 from counterflow.evaluation.protocols import score_clip
 from counterflow.tracking.model import MotionModel
 from counterflow.tracking.pairs import flow_pair
@@ -19,14 +20,19 @@ Results = list[dict[str, Any]]
 
 
 def score_tracking(
-    models: Mapping[str, MotionModel], clips: Iterable[LabelledClip], protocols: Sequence[Protocol], gap: int
+    models: Mapping[str, MotionModel],
+    clips: Iterable[LabelledClip],
+    protocols: Sequence[Protocol],
+    gaps: Sequence[int],
+    every: int = 1,
 ) -> Results:
     scores: dict[tuple[str, str], list[tuple[str, VideoScore]]] = defaultdict(list)
     for clip in clips:
         for protocol in dict.fromkeys(protocols):
-            title = f"gap {gap}" if protocol == "gap" else protocol
-            for name, model in models.items():
-                scores[title, name].append((clip.name, score_clip(model, clip, protocol, gap)))
+            for gap in gaps if protocol == "gap" else gaps[:1]:
+                title = f"gap {gap}" if protocol == "gap" else protocol
+                for name, model in models.items():
+                    scores[title, name].append((clip.name, score_clip(model, clip, protocol, gap, every)))
     return [
         {
             "protocol": title,
@@ -36,6 +42,11 @@ def score_tracking(
         }
         for (title, name), videos in scores.items()
     ]
+
+
+def threshold_chart(results: Results) -> Chart:
+    lines = {row["model"]: list(100 * np.nanmean([item["within"] for item in row["items"]], 0)) for row in results}
+    return Chart("threshold, px at 256x256", "visible points within it, %", THRESHOLDS, lines, log_x=True)
 
 
 def score_flow(models: Mapping[str, MotionModel], pairs: Iterable[LabelledPair]) -> Results:

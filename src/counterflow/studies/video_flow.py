@@ -29,6 +29,7 @@ def write_video_flow(
     """Write a file for each pair into a new `folder`, and a colour-wheel video to `render`."""
     if video.expected_frames < 2:
         raise InputError(f"{video.name} has one frame, and flow needs two")
+    model.expect_flow(video.height, video.width, video.expected_frames - 1)
     # The video has one colour scale, known only at the end, so flow waits on disk until then.
     with atomic_folder(folder) if folder else nullcontext() as scratch, tempfile.TemporaryFile() as spool:
         times, scale = list[float](), 0.0

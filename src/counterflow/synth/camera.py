@@ -15,17 +15,17 @@ from counterflow.synth.motion import sway
 def blur(images: Tensor, streak: Tensor, defocus: Tensor, size: int) -> Tensor:
     """Blur each of `images` [N,C,H,W] along its `streak` [N,2] and by a Gaussian of `defocus` [N] px."""
     count, channels, height, width = images.shape
-    offsets = window_offsets(size).to(images.device)
+    offsets = window_offsets(size, device=images.device)
     round_part = defocus[:, None, None] ** 2 * torch.eye(2, device=images.device)
     covariance = streak[:, :, None] * streak[:, None] / 12 + round_part
-    kernels = (-0.5 * (offsets @ torch.linalg.inv(covariance) * offsets).sum(-1)).softmax(-1)
+    kernels = (-0.5 * (offsets @ torch.linalg.inv_ex(covariance).inverse * offsets).sum(-1)).softmax(-1)
     kernels = (kernels * (kernels > 1e-6)).repeat_interleave(channels, 0)  # denormals are slow
     padded = F.pad(images, [size // 2] * 4, mode="replicate").flatten(0, 1)[None]
     blurred = F.conv2d(padded, kernels.view(-1, 1, size, size), groups=count * channels)
     return blurred.view(count, channels, height, width)
 
 
-def film(dice: Dice, frames: Tensor, times: Tensor) -> Tensor:
+def film(dice: Dice, frames: Tensor, times: Tensor, grain: float | None = None) -> Tensor:
     """Turn ideal frames [B,T,3,H,W] in [0, 1] into uint8 footage [B,T,H,W,3]."""
     scenes, length, _, height, width = frames.shape
     each = (scenes, 1, 1, 1, 1)
@@ -34,9 +34,10 @@ def film(dice: Dice, frames: Tensor, times: Tensor) -> Tensor:
     flicker = dice.log_uniform(0.002, 0.05, *each) * dice.normal(scenes, length, 1, 1, 1)
     frames = frames * (dice.log_uniform(0.01, 0.35, *each) * light + flicker).exp()
     frames = torch.lerp(frames, frames.mean(2, keepdim=True), dice.chance(0.12, *each).float())
-    exposure = dice.log_uniform(0.3, 30, *each).clamp(max=1) * 255
-    grain = dice.normal(scenes, length, 1, height, width) * dice.log_uniform(0.2, 5, *each)
-    frames = frames.clamp(0, 1) * exposure + grain
+    exposure = dice.log_uniform(0.3, 30, *each).clamp(max=1) if grain is None else 1
+    noise = dice.normal(scenes, length, 1, height, width)
+    noise *= dice.log_uniform(0.2, 5, *each) if grain is None else grain * dice.log_uniform(0.7, 1.4, *each)
+    frames = frames.clamp(0, 1) * (exposure * 255) + noise
     step = dice.log_uniform(0.3, 14, scenes, 1, 1, 1, 1, 1, 1)
     frames = _quantise_blocks(frames, step).round().clamp(0, 255)
     return frames.to(torch.uint8).permute(0, 1, 3, 4, 2).contiguous()

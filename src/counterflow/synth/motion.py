@@ -49,7 +49,7 @@ class Motion:
             for _ in range(5):
                 before = before - (before + strain * before.sin() - after) / (1 + strain * before.cos())
             uv = uv - push * before.sin()
-        return torch.linalg.inv(self.matrix) @ uv + self.origin[..., None]
+        return torch.linalg.inv_ex(self.matrix).inverse @ uv + self.origin[..., None]
 
 
 def random_motion(dice: Dice, times: Tensor, centre: Tensor, radius: Tensor, attached: Tensor) -> Motion:
@@ -73,7 +73,7 @@ def random_motion(dice: Dice, times: Tensor, centre: Tensor, radius: Tensor, att
         place[:, layer] = torch.where(attached[:, layer, None, None], rides, place[:, layer])
 
     turn = dice.uniform(0, math.tau, scenes, layers, 1, 1) + swing(0.04, 0.8, 1) * freedom
-    stretch = (swing(0.03, 0.35, 1) + swing(0.03, 0.4, 2)) * freedom
+    stretch = (swing(0.03, 0.5, 1) + swing(0.03, 0.45, 2)) * freedom
     axes = _rotation(dice.uniform(0, math.tau, scenes, layers, 1, 1))
     pose = _rotation(turn) @ axes @ torch.diag_embed(stretch.exp()) @ axes.mT
 
@@ -86,7 +86,7 @@ def random_motion(dice: Dice, times: Tensor, centre: Tensor, radius: Tensor, att
     strain = dice.log_uniform(0.04, 0.42, *waves, 1) * freedom
     return Motion(
         origin=origin,
-        matrix=torch.linalg.inv(camera @ pose),
+        matrix=torch.linalg.inv_ex(camera @ pose).inverse,
         wave_vector=dice.direction(*waves) * frequency,
         wave_push=dice.direction(*waves) * strain / frequency,
         wave_phase=dice.uniform(0, math.tau, *waves, 1) + dice.uniform(-2, 2, *waves, 1) * times[:, None, :, None],

@@ -3,14 +3,26 @@
 Shapes: B scenes, L layers, T frames, N or P points. Two times make a pair, more make a sequence.
 """
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from counterflow.devices import vector
 from counterflow.layers.sampling import is_inside, pixel_grid
 from counterflow.synth.camera import blur, film
 from counterflow.synth.dice import Dice
 from counterflow.synth.motion import random_motion, sway
+
+
+class Backdrop(NamedTuple):
+    """Real footage, to stand behind the cut-outs in place of a photograph."""
+
+    frames: Tensor  # uint8 [B,T,H,W,3]
+    centre: Tensor  # [B,T,2] the place in each frame that is put in the middle
+    scale: Tensor  # [B] its pixels for each of the scene's
+    shown: Tensor  # bool [B]
 
 
 class Scenes:
@@ -27,10 +39,11 @@ class Scenes:
         times: Tensor,
         size: tuple[int, int],
         cutouts: int = 4,
+        backdrop: Backdrop | None = None,
     ) -> None:
-        self.dice, self.times, self.size = dice, times, size
+        self.dice, self.times, self.size, self.backdrop = dice, times, size, backdrop
         scenes, layers = len(times), cutouts + 1
-        extent = torch.tensor(size[::-1], device=dice.device)
+        extent = vector(*size[::-1], device=dice.device)
         centre = dice.uniform(0.1, 0.9, scenes, layers, 2) * extent
         centre[:, 0] = extent / 2
         self.radius = dice.log_uniform(0.13, 0.7, scenes, layers) * min(size)
@@ -51,20 +64,28 @@ class Scenes:
         self.slide = (turning * sway(dice, times, cutouts, 2))[..., None]
         # Shadows, smoke and reflections show, but hide nothing and carry no points.
         self.solid = dice.chance(0.88, scenes, cutouts, 1, 1)
+        if backdrop:  # which has moving things of its own, so most cut-outs are taken away
+            absent = backdrop.shown[:, None] & dice.chance(0.65, scenes, cutouts)
+            self.shapes = self.shapes.masked_fill(absent.view(-1, 1, 1, 1), -1)
 
-    def render(self, shutter: Tensor | None = None) -> Tensor:
-        """uint8 footage [B,T,H,W,3]. `shutter` [B,L,T,2] is each layer's streak of motion blur, in pixels."""
+    def render(self, shutter: Tensor | None = None, grain: float | None = None) -> Tensor:
+        """uint8 footage [B,T,H,W,3]. `shutter` [B,L,T,2] is each layer's streak of motion blur, in pixels.
+
+        With `grain`, noise is about that many grey levels, and the photographs keep their colours and exposure.
+        """
         dice, (scenes, length), layers = self.dice, self.times.shape, self.radius.shape[1]
         uv, colour, alpha = self._layers(opacity=dice.uniform(0.15, 0.45, *self.solid.shape))
-        painted = torch.cat([self._tint(colour) * (self._folds(uv) * alpha), alpha], 3).unflatten(-1, self.size)
+        colour[:, 1:] += self._changing_looks(uv)
+        colour = self._tint(colour) if grain is None else colour / 255
+        painted = torch.cat([colour * (self._folds(uv) * alpha), alpha], 3).unflatten(-1, self.size)
 
         if shutter is None:
             shutter = torch.zeros_like(self.motion.origin)
         defocus = dice.log_uniform(0.1, 1, scenes, layers, 1) * dice.log_uniform(0.75, 1.3, scenes, 1, length)
-        soft = (defocus > 0.45) | (shutter.norm(dim=-1) > 1.5)
-        if soft.any():
+        soft = ((defocus > 0.45) | (shutter.norm(dim=-1) > 1.5)).nonzero(as_tuple=True)
+        if len(soft[0]):
             painted[soft] = blur(painted[soft], shutter[soft], defocus[soft].clamp(min=0.35), size=9)
-        return film(dice, _composite(painted), self.times)
+        return film(dice, _composite(painted), self.times, grain)
 
     def render_clean(self) -> Tensor:
         """The same scenes under steady light and through a perfect camera."""
@@ -87,6 +108,15 @@ class Scenes:
         in_front = self._front_layer(self.motion.to_layer(track.mT[:, None])) == layer[:, None]
         return track, in_front & is_inside(track, *self.size), layer
 
+    def trace_backdrop(self, xy: Tensor) -> tuple[Tensor, Tensor]:
+        """Where the places `xy` [B,T,N,2] of the backdrop's frames are in the scene, and whether they show."""
+        assert self.backdrop
+        uv = (xy - self.backdrop.centre[:, :, None]) / self.backdrop.scale[:, None, None, None]
+        track = self.motion.to_picture(uv.mT[:, None])[:, 0]
+        return track.mT, (self._front_layer(self.motion.to_layer(track[:, None])) == 0) & is_inside(
+            track.mT, *self.size
+        )
+
     def flow(self, source: int = 0, target: int = 1) -> tuple[Tensor, Tensor]:
         """Dense flow [B,H,W,2] between two frames, and whether each pixel is visible in the target."""
         xy = pixel_grid(*self.size, device=self.dice.device).flatten(0, 1).expand(len(self.times), -1, -1)
@@ -98,7 +128,21 @@ class Scenes:
         uv = self.motion.to_layer(pixel_grid(*self.size, device=self.dice.device).flatten(0, 1).T.contiguous())
         alpha = F.pad(self._coverage(uv) * torch.where(self.solid, 1.0, opacity), (0, 0, 0, 0, 1, 0), value=1.0)
         colour = _sample(self.textures.float(), (uv * self.texture_scale).add_(self.texture_shift))
+        if self.backdrop:
+            frames, centre, scale, shown = self.backdrop
+            extent = vector(frames.shape[3], frames.shape[2], device=uv.device)[:, None]
+            where = (uv[:, 0] * scale[:, None, None, None] + centre[..., None] + 0.5) / extent * 2 - 1
+            real = _sample(frames.flatten(0, 1).permute(0, 3, 1, 2).float(), where[:, :, None])[:, :, 0]
+            colour[:, 0] = real.where(shown[:, None, None, None], colour[:, 0])
         return uv, colour, alpha[:, :, :, None]
+
+    def _changing_looks(self, uv: Tensor) -> Tensor:
+        """A second pattern [B,L-1,T,1,P] that waxes and wanes on some cut-outs, as looks do when things turn."""
+        scenes, cutouts = self.solid.shape[:2]
+        green = self.textures.unflatten(0, (scenes, -1))[:, :-1, 1:2].flatten(0, 1).float()
+        pattern = _sample(green - green.mean((2, 3), keepdim=True), uv[:, 1:] * self.texture_scale[:, :-1])
+        strength = self.dice.uniform(-0.8, 0.8, scenes, cutouts, 1, 1).clamp(min=0)
+        return pattern.mul_((strength * sway(self.dice, self.times, cutouts, 1))[..., None])
 
     def _coverage(self, uv: Tensor) -> Tensor:
         """How much of each position [B,L,T,2,P] each cut-out covers: [B,L-1,T,P]."""

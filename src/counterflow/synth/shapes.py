@@ -31,5 +31,5 @@ def random_shapes(dice: Dice, count: int) -> Tensor:
     limb = sticks(1, 0.85, 0.06, 0.3) + 0.03 * noise(6)
     twigs = sticks(6, 0.85, 0.015, 0.06)
     kinds = torch.stack([blob, blob, box, body, body, body, limb, twigs], 1)
-    field = kinds[torch.arange(count), dice.index(kinds.shape[1], count)]
+    field = kinds[torch.arange(count, device=dice.device), dice.index(kinds.shape[1], count)]
     return torch.minimum(field, 0.95 - xy.abs().amax(-1))[:, None]

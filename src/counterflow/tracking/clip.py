@@ -5,15 +5,16 @@ from contextlib import closing
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from counterflow.errors import InputError
 from counterflow.limits import check_point_count
-from counterflow.media.video import Video
+from counterflow.media.video import StillSequence, Video
 from counterflow.progress import Progress
 from counterflow.tracking.live import LiveTracker
 from counterflow.tracking.model import MotionModel
 from counterflow.tracking.overlap import made_ahead
-from counterflow.tracks.points import Points, check_inside
+from counterflow.tracks.points import Points, as_points, check_inside
 from counterflow.tracks.results import Tracks
 
 FEW_POINTS = 300  # up to here, encoding a frame is work enough for half of the cores
@@ -29,6 +30,7 @@ def track_clip(
         _check_in_clip(last_query, video.count_frames(), video)
     tracks = Tracks.blank(video.expected_frames, points, (video.width, video.height))
     steps = video.expected_frames + (last_query if backward else 0)
+    model.expect(len(points) * (video.expected_frames - 1) - (0 if backward else int(points.frame.sum())))
     times: list[float] = []
 
     def forwards() -> Iterator[tuple[int, np.ndarray]]:
@@ -50,6 +52,13 @@ def track_clip(
     tracks.resize(len(times))
     tracks.time[:] = times
     return tracks
+
+
+def track_frames(model: MotionModel, frames: Iterable[np.ndarray], asked: Tensor, xy: Tensor) -> tuple[Tensor, Tensor]:
+    """Positions [T,N,2] and visibility [T,N] of the points `xy`, from the frames `asked` onwards."""
+    points = as_points(torch.column_stack([asked, xy]).numpy())
+    tracks = track_clip(model, StillSequence(list(frames), "the shot"), points, backward=False)
+    return torch.from_numpy(tracks.xy), torch.from_numpy(tracks.visible)
 
 
 def _sweep(

@@ -1,5 +1,7 @@
 """Tracking one frame at a time."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -51,7 +53,7 @@ class LiveTracker:
         self.ids = self.ids[keep]
         if self._rgb is None:
             self._waiting = self._waiting[keep]
-        self._memory = {name: value[torch.from_numpy(keep)] for name, value in self._memory.items()}
+        self._memory = {name: value[keep] for name, value in self._memory.items()}
 
     def step(self, frame: ArrayLike) -> Matches:
         """Where the points are in the next frame, in the order of `self.ids`."""
@@ -85,4 +87,8 @@ class LiveTracker:
         if self._encoded is None:
             self._encoded = self.model.encode(self._rgb)
         new = self.model.remember(self._encoded, torch.tensor(xy, device=self.model.device))
-        self._memory = {name: torch.cat([self._memory[name], new[name]]) for name in new} if self._memory else new
+        self._memory = {name: _join(self._memory[name], new[name]) for name in new} if self._memory else new
+
+
+def _join(old: Any, new: Any) -> Any:
+    return torch.cat([old, new]) if isinstance(old, torch.Tensor) else np.concatenate([old, new])

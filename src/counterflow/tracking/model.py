@@ -1,7 +1,7 @@
 """The motion model: all that tracking, flow and evaluation know of any method."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from counterflow.layers.sampling import is_inside
 from counterflow.tracking.dense import grid_points, spread_to_pixels
 
 Encoded = TypeVar("Encoded")
-Memory = dict[str, Tensor]  # whatever a model keeps about its points, which run along the first axis
+Memory = dict[str, Any]  # tensors or arrays that a model keeps about its points, which run along the first axis
 
 
 class Found(NamedTuple):
@@ -30,6 +30,13 @@ class MotionModel(ABC, Generic[Encoded]):
     """Implement `encode` and `match`, and tracking and flow follow. No answer may depend on other points."""
 
     device = torch.device("cpu")
+    flow_points = 40_000  # at most, on the grid behind `flow`
+
+    def expect(self, matches: int) -> None:
+        """Told before a job of this many matches, so that a slow model can say how long it will take."""
+
+    def expect_flow(self, height: int, width: int, pairs: int = 1) -> None:
+        self.expect(pairs * len(grid_points(height, width, self.flow_points, self.device).flatten(0, 1)))
 
     @abstractmethod
     def encode(self, rgb: np.ndarray) -> Encoded:
@@ -60,7 +67,8 @@ class MotionModel(ABC, Generic[Encoded]):
 
     def flow(self, source: np.ndarray, target: np.ndarray) -> Found:
         """Where every pixel of `source` goes, as [H,W] maps: matches on a grid, spread along the picture."""
-        grid = grid_points(source.shape[0], source.shape[1], self.device)
+        grid = grid_points(source.shape[0], source.shape[1], self.flow_points, self.device)
+        self.expect_flow(source.shape[0], source.shape[1])
         found = self.match(self.encode(source), self.encode(target), grid.flatten(0, 1))
         on_grid = (part.unflatten(0, grid.shape[:2]) for part in found)
         return Found(*spread_to_pixels(source, target, grid, *on_grid))

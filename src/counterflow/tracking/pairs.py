@@ -12,22 +12,24 @@ from counterflow.tracks.results import Flow, Matches
 
 @torch.inference_mode()
 def match_pair(model: MotionModel, source: np.ndarray, target: np.ndarray, xy: np.ndarray) -> Matches:
-    _check_same_size(source, target)
-    check_inside(xy, source.shape[1], source.shape[0])
+    check_pair(source, target, xy)
     if len(xy) == 0:
         return Matches(xy, np.empty(0, bool), np.empty(0, np.float32))
+    model.expect(len(xy))
     points = torch.tensor(xy, device=model.device)
     return Matches(*model.match(model.encode(source), model.encode(target), points).numpy())
 
 
 @torch.inference_mode()
 def flow_pair(model: MotionModel, source: np.ndarray, target: np.ndarray) -> Flow:
-    _check_same_size(source, target)
+    check_pair(source, target)
     xy, visible, error = model.flow(source, target).numpy()
     return Flow(xy - pixel_grid(*source.shape[:2]).numpy(), visible, error)
 
 
-def _check_same_size(source: np.ndarray, target: np.ndarray) -> None:
+def check_pair(source: np.ndarray, target: np.ndarray, xy: np.ndarray | None = None) -> None:
     if source.shape != target.shape:
         first, second = (f"{rgb.shape[1]}x{rgb.shape[0]}" for rgb in (source, target))
         raise InputError(f"the two pictures differ in size: {first} and {second}")
+    if xy is not None:
+        check_inside(xy, source.shape[1], source.shape[0])

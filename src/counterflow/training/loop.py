@@ -1,7 +1,7 @@
 """The training loop: a budget, exact resume, logs, atomic checkpoints and `torchrun`."""
 
 import json
-import os
+import math
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -13,16 +13,21 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
 
 from counterflow.devices import choose_device
 from counterflow.errors import InputError
-from counterflow.training.checkpoint import load_checkpoint, save_checkpoint
+from counterflow.training.checkpoint import MODEL_FILE, load_checkpoint, save_checkpoint, save_model
 from counterflow.training.config import LoopConfig
 from counterflow.training.optimizer import make_optimizers
+from counterflow.training.ranks import first_rank_value, process_group, rank, rank_count
 
+LOG_FILE = "log.jsonl"
 DECAY_SHARE = 0.6  # the last part of the budget, over which the learning rate falls to zero
+
+
+class BudgetSpent(InputError):
+    """A run was asked to go on, but has already finished."""
 
 
 class Recipe(nn.Module, ABC):
@@ -33,16 +38,32 @@ class Recipe(nn.Module, ABC):
     config: Any
     origin: dict[str, Any]  # its data and starting point: a run resumes only if they are the same
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def describe(self) -> dict[str, Any]:
+        """What the catalog needs to build the model again."""
+        return asdict(self.config.model)
+
     @abstractmethod
-    def forward(self, seed: int) -> dict[str, Tensor]:
-        """Named losses, to be summed, on a batch that depends on `seed` alone."""
+    def forward(self, seed: int, step: int) -> dict[str, Tensor]:
+        """Named losses, to be summed, on a batch that depends on these two numbers alone."""
 
     @abstractmethod
     def check(self) -> dict[str, float]:
         """Scores on held-out data."""
 
 
-Report = Callable[[float, dict[str, float] | None], None]
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """A block in which new networks get the same first weights every time."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+Report = Callable[[float, dict[str, float] | None], object]
 
 
 def train(recipe: Recipe, loop: LoopConfig, folder: Path, device: str = "auto", report: Report | None = None) -> Path:
@@ -50,25 +71,33 @@ def train(recipe: Recipe, loop: LoopConfig, folder: Path, device: str = "auto", 
 
     `report` gets the share of the budget spent after every step, and a log entry when there is one.
     """
-    with _process_group(choose_device(device)) as (place, rank):
+    with process_group(choose_device(device)) as place:
         run = _Run(recipe.to(place), loop, folder)
-        losses_of = nn.parallel.DistributedDataParallel(recipe) if dist.is_initialized() else recipe
+        losses_of = nn.parallel.DistributedDataParallel(recipe) if rank_count() > 1 else recipe
         totals, steps_summed = Counter[str](), 0
+        if loop.history and run.step == 0 and rank() == 0:
+            run.save({})
         while run.progress < 1:
             started = time.monotonic()
-            seed = np.random.SeedSequence([loop.seed, run.step, rank]).generate_state(1)
-            losses = losses_of(int(seed[0]))
-            run.descend(torch.stack(list(losses.values())).sum())
-            totals.update({name: loss.item() for name, loss in losses.items()})
+            seed = np.random.SeedSequence([loop.seed, run.step, rank()]).generate_state(1)
+            losses = losses_of(int(seed[0]), run.step)
+            stacked = torch.stack(list(losses.values()))
+            run.descend(stacked.sum())
+            totals.update(dict(zip(losses, stacked.tolist(), strict=True)))
             steps_summed += 1
-            run.seconds += _first_rank_value(time.monotonic() - started, place)
+            # Ranks must read one clock, or they would stop at different steps.
+            run.seconds += first_rank_value(time.monotonic() - started, place)
             entry = None
-            if rank == 0 and (run.step % loop.save_every == 0 or run.progress >= 1):
+            if rank() == 0 and (run.step % loop.save_every == 0 or run.progress >= 1):
                 entry = run.save({name: total / steps_summed for name, total in totals.items()})
                 totals, steps_summed = Counter(), 0
-            if rank == 0 and report:
+            if rank() == 0 and report:
                 report(min(run.progress, 1), entry)
     return run.model_path
+
+
+def history_path(folder: Path, step: int) -> Path:
+    return folder / f"step-{step}.safetensors"
 
 
 class _Run:
@@ -76,10 +105,10 @@ class _Run:
 
     def __init__(self, recipe: Recipe, loop: LoopConfig, folder: Path) -> None:
         self.recipe, self.loop = recipe, loop
-        self.optimizers = make_optimizers(recipe, loop.learning_rate, loop.weight_decay)
+        self.optimizers = make_optimizers(recipe, loop)
         self.step, self.seconds = 0, 0.0
-        self.model_path, self.state_path = folder / "model.safetensors", folder / "state.safetensors"
-        self.log_path = folder / "log.jsonl"
+        self.model_path, self.state_path = folder / MODEL_FILE, folder / "state.safetensors"
+        self.log_path = folder / LOG_FILE
         folder.mkdir(parents=True, exist_ok=True)
         if self.state_path.exists():
             self._resume()
@@ -96,7 +125,10 @@ class _Run:
         loss.backward()
         if not nn.utils.clip_grad_norm_(self.recipe.parameters(), 2.0).isfinite():
             raise InputError(f"training diverged at step {self.step}: lower the learning rate")
-        rate = min(1, (self.step + 1) / self.loop.warmup_steps, (1 - self.progress) / DECAY_SHARE)
+        decay = (1 - self.progress) / DECAY_SHARE
+        if self.loop.optimizer == "adamw":
+            decay = math.cos(self.progress * math.pi / 2) ** 2
+        rate = min(1, (self.step + 1) / self.loop.warmup_steps, decay)
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = self.loop.learning_rate * rate
             optimizer.step()
@@ -104,22 +136,24 @@ class _Run:
 
     def save(self, losses: dict[str, float]) -> dict[str, float]:
         """Check the model, write it and the state, and return the log entry."""
+        self.recipe.eval()
         with torch.no_grad():
             entry = {"step": self.step, "minutes": self.seconds / 60, **losses, **self.recipe.check()}
-        weights = {name: value.half() for name, value in self.recipe.model.state_dict().items()}
+        self.recipe.train()
         state = {f"recipe/{name}": value for name, value in self.recipe.state_dict().items()}
         for number, optimizer in enumerate(self.optimizers):
             for weight, slots in optimizer.state_dict()["state"].items():
                 state |= {f"{number}/{weight}/{slot}": value for slot, value in slots.items()}
         config = asdict(self.recipe.config)
         save_checkpoint(self.state_path, state, identity=self._identity(), step=self.step, seconds=self.seconds)
-        save_checkpoint(self.model_path, weights, kind=self.recipe.kind, model=config["model"], training=config)
+        for path in [self.model_path, *[history_path(self.model_path.parent, self.step)] * self.loop.history]:
+            save_model(path, self.recipe.model, self.recipe.kind, self.recipe.describe(), training=config)
         with self.log_path.open("a") as log:
             print(json.dumps(entry), file=log)
         return entry
 
     def _identity(self) -> dict[str, Any]:
-        return {"model": asdict(self.recipe.config.model), "seed": self.loop.seed, **self.recipe.origin}
+        return json.loads(json.dumps({"model": self.recipe.describe(), "seed": self.loop.seed, **self.recipe.origin}))
 
     def _resume(self) -> None:
         state, description = load_checkpoint(self.state_path)
@@ -129,7 +163,7 @@ class _Run:
                 raise InputError(f"{folder} holds a run that differs in its {name}: choose another folder")
         self.step, self.seconds = description["step"], description["seconds"]
         if self.progress >= 1:
-            raise InputError(f"the run in {folder} has spent its budget: raise that, or choose another folder")
+            raise BudgetSpent(f"the run in {folder} has spent its budget: raise that, or choose another folder")
         nested: dict[str, Any] = {}
         for name, value in state.items():
             part, *rest = name.split("/")
@@ -140,27 +174,3 @@ class _Run:
         self.recipe.load_state_dict(nested["recipe"])
         for number, optimizer in enumerate(self.optimizers):
             optimizer.load_state_dict({**optimizer.state_dict(), "state": nested.get(str(number), {})})
-
-
-@contextmanager
-def _process_group(device: torch.device) -> Iterator[tuple[torch.device, int]]:
-    """This process's device and rank, joined to its peers when `torchrun` started it."""
-    if "LOCAL_RANK" not in os.environ:
-        yield device, 0
-        return
-    if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-        torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield device, dist.get_rank()
-    finally:
-        dist.destroy_process_group()
-
-
-def _first_rank_value(value: float, device: torch.device) -> float:
-    """Ranks must read one clock, or they would stop at different steps."""
-    shared = torch.tensor(value, device=device)
-    if dist.is_initialized():
-        dist.broadcast(shared, 0)
-    return shared.item()

@@ -6,6 +6,8 @@
 import torch
 from torch import Tensor, nn
 
+from counterflow.training.config import LoopConfig
+
 MOMENTUM = 0.92
 
 
@@ -26,13 +28,18 @@ class Muon(torch.optim.Optimizer):
                 weight.sub_(update.view(weight.shape), alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5)
 
 
-def make_optimizers(model: nn.Module, lr: float, weight_decay: float) -> list[torch.optim.Optimizer]:
+def make_optimizers(model: nn.Module, loop: LoopConfig) -> list[torch.optim.Optimizer]:
     def is_matrix(weight: Tensor) -> bool:
         return weight.ndim > 1 and min(weight.flatten(1).shape) >= 16
 
-    matrices = [weight for weight in model.parameters() if is_matrix(weight)]
-    others = [weight for weight in model.parameters() if not is_matrix(weight)]
-    return [Muon(matrices, lr, weight_decay), torch.optim.Adam(others, lr, betas=(0.9, 0.98))]
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    matrices = [weight for weight in trained if is_matrix(weight)]
+    others = [weight for weight in trained if not is_matrix(weight)]
+    rate, decay = loop.learning_rate, loop.weight_decay
+    if loop.optimizer == "adamw":
+        groups = ((matrices, decay), (others, 0))
+        return [torch.optim.AdamW(weights, rate, (0.9, 0.95), weight_decay=decay) for weights, decay in groups]
+    return [Muon(matrices, rate, decay), torch.optim.Adam(others, rate, betas=(0.9, 0.98))]
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from counterflow.errors import InputError
-from counterflow.training.config import LoopConfig
+from counterflow.training.config import LoopConfig, check_least
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,14 +36,16 @@ class TrackerTraining:
     """Points matched across a gap in each scene."""
     retried: int = 7
     """Points of each of those two kinds that are tried again on a look-alike."""
+    real_share: float = 0.5
+    """Share of scenes whose background is real footage, when a teacher has labelled some."""
+    exact_labels: bool = True
+    """Learn from pseudo-motion's own tracks too, and not from the teacher's alone."""
     check_batches: int = 16
     """Batches in the held-out check."""
 
     def __post_init__(self) -> None:
-        least = {"scenes": 1, "frames": 3, "size": 32, "cutouts": 1, "shapes": 32, "retried": 1, "check_batches": 1}
-        for name, value in (least | {"followed": self.retried, "matched": self.retried}).items():
-            if getattr(self, name) < value:
-                raise InputError(f"{name} must be at least {value}, not {getattr(self, name)}")
+        check_least(self, scenes=1, frames=3, size=32, cutouts=1, shapes=32, retried=1, check_batches=1)
+        check_least(self, followed=self.retried, matched=self.retried, real_share=0)
         if self.size % 16:
             raise InputError(f"size must be a multiple of 16, not {self.size}")
 
@@ -54,3 +56,9 @@ PRESETS = {
     ),
     "laptop": TrackerTraining(loop=LoopConfig(steps=3_000)),
 }
+ADAPTING = TrackerTraining(
+    loop=LoopConfig(steps=10**9, learning_rate=1e-3, weight_decay=0, warmup_steps=20, save_every=10**9),
+    shapes=128,
+    real_share=0.4,
+    check_batches=1,
+)

@@ -20,7 +20,7 @@ CHUNK = 256  # points at a time on a CPU, so that their arrays stay in its cache
 RETRY_EVERY = 3  # frames between whole-frame searches for a doubtful point
 REST_AFTER = 8  # frames hidden, after which a point is looked for only at those times
 # Training clips are short, and their things keep their looks better than real ones do. Hence:
-DRIFT_SCALE = 0.4  # trust the recent view more than the network would
+DRIFT_SCALE = 0.3  # trust the recent view more than the network would
 GONE_COST = 3.0  # ask this many more logits of a point that left the picture,
 LOST_COST = 1.0  # and of one that has long been hidden: each has endless chances to settle on a look-alike
 

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from counterflow.devices import vector
 from counterflow.layers.mlp import StateUpdate
 from counterflow.layers.sampling import is_inside, rescale, sample_patches
 from counterflow.methods.fast.config import FastConfig
@@ -77,6 +78,7 @@ class FastNetwork(nn.Module):
 
     def __init__(self, config: FastConfig) -> None:
         super().__init__()
+        self.config = config
         self.encoder = Encoder(config.channels, config.blocks)
         self.first_states = nn.Parameter(torch.randn(2, config.state) * 0.3)  # for a first try and a retry
         self.recall = nn.Linear(NOTE, config.state, bias=False)
@@ -172,7 +174,7 @@ def _patches(pyramid: Pyramid, image: Tensor, frame: Tensor, xy: Tensor) -> Tens
 
 def _scale(pyramid: Pyramid, image: Tensor) -> Tensor:
     working = pyramid.images[0]
-    return torch.tensor([image.shape[axis] / working.shape[axis] for axis in (2, 1)], device=image.device)
+    return vector(*(image.shape[axis] / working.shape[axis] for axis in (2, 1)), device=image.device)
 
 
 def _doubt(drift: Tensor) -> Tensor:

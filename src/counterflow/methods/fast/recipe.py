@@ -1,24 +1,23 @@
-"""Teaching the fast tracker from pseudo-motion alone.
+"""Teaching the fast tracker, from pseudo-motion and from a teacher's labels on real footage.
 
 It does in training the three things that it does in use: it follows points, carrying its own mistakes from
 frame to frame; it matches points across a gap; and it retries the doubtful ones on look-alikes.
 """
 
-import zlib
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from counterflow.methods.fast.config import TrackerTraining
-from counterflow.methods.fast.lessons import Labels, make_lesson
 from counterflow.methods.fast.losses import distinctness_loss, point_losses
 from counterflow.methods.fast.network import Estimate, FastNetwork, Pyramid, Trace, Workings
 from counterflow.methods.fast.recovery import candidates
 from counterflow.methods.fast.search import MIDDLE
 from counterflow.synth.dice import Dice
-from counterflow.synth.shapes import random_shapes
-from counterflow.training.loop import Recipe
+from counterflow.training.lessons import Labels, Lesson
+from counterflow.training.loop import Recipe, seeded
+from counterflow.training.material import Material, Supply
 
 REACH = 46.0  # pixels from the guess that the coarsest level can see
 
@@ -29,6 +28,7 @@ class Attempt(NamedTuple):
     workings: Workings
     truth: Tensor
     visible: Tensor
+    slack: Tensor
 
     @property
     def estimate(self) -> Estimate:
@@ -39,51 +39,49 @@ class TrackerRecipe(Recipe):
     kind = "fast"
     model: FastNetwork
     config: TrackerTraining
-    photos: Tensor
-    shapes: Tensor
 
-    def __init__(self, config: TrackerTraining, photos: Tensor) -> None:
-        """`photos` is uint8 [*,3,S,S]. One in twenty is kept for the held-out check."""
+    def __init__(self, config: TrackerTraining, material: Material) -> None:
         super().__init__()
-        self.config = config
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(config.loop.seed)
+        self.config, self.material, self.origin = config, material, material.origin
+        with seeded(config.loop.seed):
             self.model = FastNetwork(config.model)
-        self.origin = {"photographs": zlib.crc32(photos.cpu().contiguous().numpy().data)}
-        self.held_out = max(1, len(photos) // 20)
-        self.register_buffer("photos", photos, persistent=False)
-        dice = Dice(config.loop.seed)
-        shapes = torch.cat([random_shapes(dice, 32) for _ in range(config.shapes // 32)])
-        self.register_buffer("shapes", shapes, persistent=False)
 
-    def forward(self, seed: int) -> dict[str, Tensor]:
-        attempts, distinctness = self._practise(seed, self.photos[self.held_out :])
-        marks = [point_losses(attempt.workings, attempt.truth, attempt.visible) for attempt in attempts]
+    def forward(self, seed: int, step: int) -> dict[str, Tensor]:
+        attempts, distinctness = self._practise(seed, self.material.training(step, self.config.shapes, self.device))
+        marks = [point_losses(one.workings, one.truth, one.visible, one.slack) for one in attempts]
         return {name: torch.cat([mark[name] for mark in marks]).mean() for name in marks[0]} | {"looks": distinctness}
 
     def check(self) -> dict[str, float]:
-        seeds = range(self.config.check_batches)
-        first_tries = [one for seed in seeds for one in self._practise(seed, self.photos[: self.held_out])[0][:-1]]
-        error = torch.cat([(one.estimate.xy - one.truth)[one.visible] for one in first_tries]).norm(dim=-1)
-        unmoved = torch.cat([(one.guess - one.truth)[one.visible] for one in first_tries]).norm(dim=-1)
-        correct = torch.cat([(one.estimate.seen > 0) == one.visible for one in first_tries])
-        return {
-            "median_error": error.median().item(),
-            "median_error_of_guess": unmoved.median().item(),
-            "within_2px": (error < 2).float().mean().item(),
-            "visibility_accuracy": correct.float().mean().item(),
+        supply = self.material.held_out(self.config.shapes, self.device)
+        tries = [one for seed in range(self.config.check_batches) for one in self._practise(seed, supply)[0][:-1]]
+        rows = [(one.estimate.xy - one.truth, one.guess - one.truth, one.estimate.seen, *one[-2:]) for one in tries]
+        miss, unmoved, seen, visible, slack = map(torch.cat, zip(*rows, strict=True))
+        known = slack.isfinite()
+        error, taught = miss[visible & known].norm(dim=-1), slack[visible & known] > 0
+        scores = {
+            "median_error": error.median(),
+            "median_error_of_guess": unmoved[visible & known].norm(dim=-1).median(),
+            "within_2px": (error < 2).float().mean(),
+            "visibility_accuracy": ((seen > 0) == visible)[known].float().mean(),
         }
+        if taught.any():
+            scores["within_2px_of_teacher"] = (error[taught] < 2).float().mean()
+        return {name: score.item() for name, score in scores.items()}
 
-    def _practise(self, seed: int, photos: Tensor) -> tuple[list[Attempt], Tensor]:
-        dice = Dice(seed, photos.device)
-        lesson = make_lesson(dice, photos, self.shapes, self.config)
+    def _practise(self, seed: int, supply: Supply) -> tuple[list[Attempt], Tensor]:
+        config, dice = self.config, Dice(seed, self.device)
+        shape = config.scenes, config.frames, config.size, config.cutouts
+        lesson = Lesson(dice, supply, *shape, config.real_share, config.exact_labels)
+        to_follow = lesson.pick_points(config.followed, lambda *shape: dice.chance(0.25, *shape).long())
+        to_match = lesson.pick_points(config.matched, lambda *shape: dice.index(config.frames - 1, *shape))
         pyramid = self.model.encode([lesson.frames.flatten(0, 1)] * 2)
-        followed, matched = self._follow(dice, pyramid, lesson.followed), self._match(dice, pyramid, lesson.matched)
+        followed, matched = self._follow(dice, pyramid, to_follow), self._match(dice, pyramid, to_match)
         last = self.config.frames - 1
         last_features = [cells[last :: self.config.frames] for cells in pyramid.features]
         retried = self._retry(dice, pyramid, last_features, [followed[-1], matched])
         looks = matched.trace.query_cells[:, :, MIDDLE]
-        distinctness = distinctness_loss(looks, last_features, lesson.matched.scene, matched.truth, matched.visible)
+        shows = matched.visible & matched.slack.isfinite()
+        distinctness = distinctness_loss(looks, last_features, to_match.scene, matched.truth, shows)
         return [*followed, matched, retried], distinctness
 
     def _follow(self, dice: Dice, pyramid: Pyramid, labels: Labels) -> list[Attempt]:
@@ -108,7 +106,7 @@ class TrackerRecipe(Recipe):
             jolt = dice.log_uniform(2, REACH, count) * dice.chance(0.3, count)
             guess = trace.xy + trace.velocity + jolt[:, None] * dice.direction(count)
             workings = self.model.locate(trace, pyramid, first + time, guess)
-            attempts.append(Attempt(trace, guess, workings, labels.xy[time], labels.visible[time]))
+            attempts.append(Attempt(trace, guess, workings, labels.xy[time], labels.visible[time], labels.slack[time]))
         return attempts
 
     def _match(self, dice: Dice, pyramid: Pyramid, labels: Labels) -> Attempt:
@@ -116,29 +114,27 @@ class TrackerRecipe(Recipe):
         panned = labels.xy[-1] + dice.uniform(0, 1.3 * REACH, count, 1) * dice.direction(count)
         guess = torch.where(dice.chance(0.5, count, 1), panned, trace.xy)
         workings = self.model.locate(trace, pyramid, (labels.scene + 1) * self.config.frames - 1, guess)
-        return Attempt(trace, guess, workings, labels.xy[-1], labels.visible[-1])
+        return Attempt(trace, guess, workings, labels.xy[-1], labels.visible[-1], labels.slack[-1])
 
     def _retry(self, dice: Dice, pyramid: Pyramid, last_features: list[Tensor], attempts: list[Attempt]) -> Attempt:
         """Send the most doubtful points of each scene's last frame to one of their candidates."""
         scenes, each = self.config.scenes, self.config.retried
-        traces, guesses, truths, visibles = [], [], [], []
+        parts = []
         for attempt in attempts:
             doubt = (1 - attempt.estimate.seen.detach()).sigmoid().view(scenes, -1) + 0.01
             starts = torch.arange(scenes, device=dice.device)[:, None] * doubt.shape[1]
             chosen = (starts + dice.choose(doubt, each)).flatten()
-            traces.append(attempt.trace.select(chosen))
-            truths.append(attempt.truth[chosen])
-            visibles.append(attempt.visible[chosen])
+            trace = attempt.trace.select(chosen)
             with torch.no_grad():
-                for scene, points in enumerate(chosen.view(scenes, each)):
-                    features = [cells[scene] for cells in last_features]
-                    places = candidates(attempt.trace.select(points), features, attempt.guess[points])
-                    guesses.append(places[torch.arange(each), dice.index(places.shape[1], each)])
-        trace, guess = Trace(*map(torch.cat, zip(*traces, strict=True))), torch.cat(guesses)
-        scene_of = torch.arange(scenes, device=dice.device).repeat_interleave(each).repeat(len(attempts))
-        workings = self.model.locate(trace, pyramid, (scene_of + 1) * self.config.frames - 1, guess, retry=True)
-        return Attempt(trace, guess, workings, torch.cat(truths), torch.cat(visibles))
+                places = candidates(trace, last_features, attempt.guess[chosen])
+            guess = places.take_along_dim(dice.index(places.shape[1], len(chosen), 1, 1), 1)[:, 0]
+            scene = chosen // doubt.shape[1]
+            parts.append((scene, guess, attempt.truth[chosen], attempt.visible[chosen], attempt.slack[chosen], *trace))
+        scene, guess, truth, visible, slack, *traced = map(torch.cat, zip(*parts, strict=True))
+        trace = Trace(*traced)
+        workings = self.model.locate(trace, pyramid, (scene + 1) * self.config.frames - 1, guess, retry=True)
+        return Attempt(trace, guess, workings, truth, visible, slack)
 
     def _start(self, pyramid: Pyramid, labels: Labels) -> Trace:
-        xy = labels.xy[labels.asked, torch.arange(len(labels.asked))]
+        xy = labels.xy[labels.asked, torch.arange(len(labels.asked), device=self.device)]
         return self.model.start(pyramid, labels.scene * self.config.frames + labels.asked, xy)

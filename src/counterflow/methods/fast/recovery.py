@@ -25,7 +25,7 @@ def is_doubtful(estimate: Estimate) -> Tensor:
 
 def recover(network: FastNetwork, trace: Trace, pyramid: Pyramid, guess: Tensor, first: Estimate) -> Estimate:
     """Glance at each candidate, finish the most promising, and keep it if it clearly beats `first`."""
-    places = candidates(trace, [cells[0] for cells in pyramid.features], guess)
+    places = candidates(trace, pyramid.features, guess)
     count, rivals = places.shape[:2]
     frame = torch.zeros(count, dtype=torch.long, device=guess.device)
 
@@ -45,19 +45,20 @@ def recover(network: FastNetwork, trace: Trace, pyramid: Pyramid, guess: Tensor,
 
 
 def candidates(trace: Trace, features: list[Tensor], guess: Tensor) -> Tensor:
-    """Places [N,K,2] to try in one frame's `features`: the guess, then the whole frame's best look-alikes.
+    """Places [N,K,2] to try: the guess, then the best look-alikes in the whole frame.
 
-    The guess is among them because a coarse level can drag a small thing off with its background.
+    The points are shared equally, and in order, among the frames of `features`. The guess is a candidate
+    because a coarse level can drag a small thing off with its background.
     """
     places = [guess[:, None]]
     for level, (cells, peaks) in enumerate(zip(features, PEAKS, strict=True)):
-        cells = F.pad(cells, (0, 0, 0, -cells.shape[1] % TILE, 0, -cells.shape[0] % TILE))
-        xy = from_cells(pixel_grid(*cells.shape[:2], device=cells.device), level)
-        cells, xy = (rearrange(grid, "(h i) (w j) c -> (i j) (h w) c", i=TILE, j=TILE) for grid in (cells, xy))
+        cells = F.pad(cells, (0, 0, 0, -cells.shape[2] % TILE, 0, -cells.shape[1] % TILE))
+        xy = from_cells(pixel_grid(*cells.shape[1:3], device=cells.device), level)
+        cells, xy = (rearrange(grid, "... (h i) (w j) c -> ... (i j) (h w) c", i=TILE, j=TILE) for grid in (cells, xy))
         looks = (trace.query_cells[:, level, MIDDLE] + trace.recent_cells[:, level, MIDDLE]) / 2
-        similarity = (looks @ cells.flatten(0, 1).T).unflatten(1, cells.shape[:2])
+        similarity = (looks.unflatten(0, (len(cells), -1)) @ cells.flatten(1, 2).mT).view(-1, *xy.shape[:2])
         distance = (guess[:, None] - xy.mean(0)).norm(dim=-1)
-        tiles = (similarity.amax(1) - SIMILARITY_PER_PIXEL * distance).topk(min(peaks, cells.shape[1])).indices
+        tiles = (similarity.amax(1) - SIMILARITY_PER_PIXEL * distance).topk(min(peaks, xy.shape[1])).indices
         within = similarity.take_along_dim(tiles[:, None], 2).argmax(1)
         places.append(xy[within, tiles])
     return torch.cat(places, 1)

@@ -1,0 +1,44 @@
+"""`counterflow adapt`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import arg
+
+from counterflow.cli.options import Device
+from counterflow.cli.show import progress_bar
+from counterflow.errors import InputError
+from counterflow.files import check_outputs, suffix_among
+
+
+def adapt(
+    videos: Annotated[tuple[Path, ...], arg(metavar="VIDEO")],
+    /,
+    out: Path,
+    minutes: float = 10,
+    model: str = "fast",
+    device: Device = "auto",
+) -> None:
+    """Tune the tracker to your own footage, with no labels.
+
+    Args:
+        videos: Videos, folders of them, or folders of frames.
+        out: Write the model here, as .safetensors.
+        minutes: The time to take, in all.
+        model: The model to start from: fast, or a path.
+    """
+    if not 0 < minutes < math.inf:
+        raise InputError(f"--minutes must be above 0, not {minutes}")
+    suffix_among(out, [".safetensors"])
+    check_outputs([out], [*videos, model])
+
+    from counterflow.studies import adapt
+
+    with progress_bar("Adapting") as progress:
+        verdict = adapt.adapt(videos, minutes, out, model, device, progress)
+    print(f"Round-trip score on held-out frames: {verdict.before:.1f} before, {verdict.after:.1f} after")
+    if verdict.improved:
+        print(f"Wrote the adapted model to {out}")
+    else:
+        print(f"That is no clear gain (it takes {verdict.margin:.1f}), so {out} holds the starting model, unchanged")

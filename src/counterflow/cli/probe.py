@@ -1,0 +1,42 @@
+"""`counterflow probe`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tyro.conf import arg
+
+from counterflow.cli.options import Counterfactual, Device, parse_point, read_pair
+from counterflow.errors import InputError
+from counterflow.media.writer import write_picture
+from counterflow.model_names import with_options
+
+
+def probe(
+    a: Annotated[Path, arg(metavar="A")],
+    b: Annotated[Path, arg(metavar="B")],
+    /,
+    point: Annotated[str, arg(metavar="X,Y")],
+    out: Path = Path("probe.png"),
+    probes: tuple[Literal["learned", "red", "green"], ...] = ("learned", "red", "green"),
+    model: Counterfactual = "cwm-small",
+    device: Device = "auto",
+) -> None:
+    """Draw how Opt-CWM finds a point: the probe, the two predictions, their difference and the answer.
+
+    Args:
+        a: The picture that the point is in.
+        b: The picture to find it in.
+        point: The point.
+        out: Write the picture here, as .png or .jpg.
+        probes: A row is drawn for each.
+    """
+    xy, pictures = parse_point(point), read_pair(a, b, out)
+    if not probes:
+        raise InputError("--probes needs at least one of learned, red and green")
+
+    from counterflow.catalog import load_counterfactual
+    from counterflow.studies.pictures import draw_counterfactuals
+
+    models = {f"{name} probe": load_counterfactual(with_options(model, f"probe={name}"), device) for name in probes}
+    write_picture(out, draw_counterfactuals(models, *pictures, xy))
+    print(f"Wrote {out}")

@@ -1,0 +1,128 @@
+"""Settings of Opt-CWM's two training recipes."""
+
+import random
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from counterflow.errors import InputError
+from counterflow.methods.cwm.config import MaskKind, PredictorConfig, ProbeConfig
+from counterflow.training.config import FootageConfig, LoopConfig, check_least
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairConfig:
+    pairs: int = 8
+    """Pairs of frames in each process's batch."""
+    real_share: float = 0.4
+    """Share of them that is real, if there are videos. The rest is pseudo-motion."""
+    crop: Literal["zoom", "multiscale", "centre"] = "zoom"
+    """How real pairs are cut: like the program's own zooms, or in one of the paper's two ways."""
+    gap_seconds: float = 0.2
+    """Time between the frames of a real pair. With zoom crops, the longest such time."""
+    shapes: int = 1024
+    """Different outlines for pseudo-motion's cut-outs."""
+    check_batches: int = 8
+    """Batches in the held-out check."""
+
+    def __post_init__(self) -> None:
+        check_least(self, pairs=1, real_share=0, gap_seconds=0.001, shapes=32, check_batches=1)
+        if self.real_share > 1:
+            raise InputError(f"real_share must be at most 1, not {self.real_share}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskConfig:
+    mask: MaskKind = "factored"
+    """factored hides frame 1 only; tube hides the same patches of both frames; random, different ones."""
+    hidden: float = 0.9
+    """Share of a masked frame's patches that is hidden."""
+    hidden_spread: float = 0.0
+    """Each batch hides up to this much less."""
+
+    def __post_init__(self) -> None:
+        if not 0.1 <= self.hidden - self.hidden_spread <= self.hidden < 1:
+            raise InputError("hidden, less its spread, must be at least 0.1, and hidden must be below 1")
+
+    def share(self, seed: int) -> float:
+        return self.hidden - self.hidden_spread * random.Random(seed).random()
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictorTraining:
+    loop: LoopConfig
+    model: PredictorConfig
+    data: PairConfig = PairConfig()
+    masks: MaskConfig = MaskConfig()
+    footage: FootageConfig = FootageConfig()
+    loss: Literal["squared", "robust"] = "robust"
+    """The paper's squared error, or one that forgives changes of light and pixels that cannot be known."""
+    smoothness: float = 0.3
+    """Transport form: the cost of rough displacements, without which it copies from look-alikes."""
+    specks: int = 0
+    """Transport form: the most spots on frame 0 that it must learn not to be misled by."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeTraining:
+    loop: LoopConfig
+    model: ProbeConfig
+    conditioned: PredictorConfig
+    data: PairConfig = PairConfig(pairs=3)
+    masks: MaskConfig = MaskConfig()
+    footage: FootageConfig = FootageConfig()
+    loss: Literal["squared", "robust"] = "robust"
+    """The paper's squared error, or one that forgives changes of light and pixels that cannot be known."""
+    points: int = 8
+    """Flows that the second predictor is told of each pair."""
+    clip_points: bool = True
+    """Clip each point's gradient, which the paper does not. A small batch then learns much sooner."""
+
+    def __post_init__(self) -> None:
+        check_least(self, points=1)
+        if self.points > self.conditioned.grid**2:
+            raise InputError(f"points must be at most {self.conditioned.grid**2}, one for each patch")
+
+
+COMPACT = PredictorConfig(form="transport", size=128, patch=4, width=64, depth=2, decoder_width=40, decoder_depth=1)
+_TINY = replace(COMPACT, size=48, width=24, depth=1, decoder_width=16)
+_SECONDS = LoopConfig(steps=10, warmup_steps=2, save_every=5)
+_FEW = PairConfig(pairs=4, shapes=32, check_batches=2)
+_PAPER = LoopConfig(steps=1, optimizer="adamw", weight_decay=0.05, save_every=2_500)
+
+PREDICTOR_PRESETS = {
+    "debug": PredictorTraining(loop=_SECONDS, model=_TINY, data=_FEW),
+    "laptop": PredictorTraining(
+        loop=LoopConfig(steps=6_000), model=COMPACT, masks=MaskConfig(hidden_spread=0.5), specks=24
+    ),
+    # 800 epochs of Kinetics-400 at a batch of 4,096, which is 128 processes.
+    "paper": PredictorTraining(
+        loop=replace(_PAPER, steps=47_000, warmup_steps=2_350, learning_rate=2.4e-3),
+        model=PredictorConfig(),
+        data=PairConfig(pairs=32, real_share=1, crop="multiscale", gap_seconds=0.15),
+        loss="squared",
+    ),
+}
+PROBE_PRESETS = {
+    "debug": ProbeTraining(
+        loop=replace(_SECONDS, history=True),
+        model=ProbeConfig(probe_side=6, probe_width=32, amplitude=8),
+        conditioned=_TINY,
+        data=_FEW,
+    ),
+    "laptop": ProbeTraining(
+        loop=LoopConfig(steps=200, save_every=20, warmup_steps=10, learning_rate=2e-2, history=True),
+        model=ProbeConfig(probe_side=6, probe_width=64, amplitude=8),
+        conditioned=replace(COMPACT, width=32),
+        masks=MaskConfig(hidden=0.8),
+        points=12,
+    ),
+    # For 8 processes.
+    "paper": ProbeTraining(
+        loop=replace(_PAPER, steps=1_000_000, warmup_steps=100_000, learning_rate=1.875e-5),
+        model=ProbeConfig(),
+        conditioned=PredictorConfig(size=224, decoder_width=384, decoder_depth=4, decoder_heads=6),
+        data=PairConfig(pairs=4, real_share=1, crop="centre", gap_seconds=0.5),
+        loss="squared",
+        clip_points=False,
+    ),
+}
