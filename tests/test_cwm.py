@@ -90,6 +90,12 @@ def test_the_shipped_model_finds_a_known_shift(options):
     assert found.visible.all() and np.abs(found.xy - POINTS - SHIFT).max() < 1.2
 
 
+@pytest.mark.parametrize("options", ["probe=learned", "probe=red", "probe=green,square=5"])
+def test_no_probe_is_off_centre(options):
+    points = cf.grid(3, 100, 100) + 40
+    assert np.abs((cf.match(A, A, points, model=f"cwm-small:{options}").xy - points).mean(0)).max() < 0.35
+
+
 def test_points_that_are_covered_are_called_hidden_more_often():
     covered, points = B.copy(), cf.grid(3, 40, 40) + np.array([70, 60])
     covered[30:130, 50:150] = (200, 40, 40)

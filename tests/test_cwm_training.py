@@ -63,6 +63,14 @@ def test_both_predictors_learn(photos, videos, tmp_path, options):
         cf.load_model(f"{tmp_path}:probe=learned")
 
 
+def test_a_stray_file_does_not_stop_training_and_a_run_keeps_its_kind_of_mask(photos, tmp_path):
+    np.save(tmp_path / "stray.npy", np.zeros(5))
+    line = f"train predictor {photos} {tmp_path}/stray.npy --preset debug --form vit --out {tmp_path}/run"
+    command(f"{line} --steps 1")
+    with pytest.raises(cf.InputError, match="kind of mask"):
+        command(f"{line} --steps 2 --mask tube")
+
+
 def test_the_probe_learns_while_the_predictor_stays_frozen(photos, tmp_path):
     budget = "--steps 30 --save-every 30 --pairs 1 --points 6 --check-batches 4 --shapes 32"
     command(f"train probe {photos} {budget} --out {tmp_path}")
@@ -117,6 +125,7 @@ def test_real_pairs_are_the_given_time_apart_and_cropped_alike():
     "line",
     [
         "probe a.png b.png --point 30,30",
+        "probe a.png b.png --point 30,30 --model RUN/predictor",
         "draw maps a.png b.png",
         "draw answers a.png b.png --grid 2",
         "draw evolution RUN a.png b.png --point 30,30",

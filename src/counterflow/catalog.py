@@ -83,7 +83,7 @@ def load_network(model: PathLike, kind: type[Network], wanted: str) -> Network:
     """The weights behind a name or path, which must be of one `kind`: `wanted`, in words."""
     network = _network(*split_name(str(model)))
     if not isinstance(network, kind):
-        raise InputError(f"{model} is not {wanted}")
+        raise InputError(f"{split_name(str(model))[0]} is not {wanted}")
     return network
 
 
@@ -108,6 +108,8 @@ def _network(name: str, options: str) -> nn.Module:
         path, network = official_file(OFFICIAL_FILE) if name in OFFICIAL else path, SeaRaft(SeaRaftConfig())
         fill(network, read_torch_weights(path), path)
         return network
+    if path.is_dir():
+        raise InputError(f"the folder {path} holds no {MODEL_FILE}")
     if not path.is_file():
         raise InputError(f"model {name} is neither a file nor one of: {', '.join([*SHIPPED, *OFFICIAL, *BASELINES])}")
     return _from_checkpoint(path)

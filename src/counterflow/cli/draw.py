@@ -7,6 +7,7 @@ from typing import Annotated
 from tyro.conf import arg
 
 from counterflow.cli.options import Counterfactual, Device, check_figure, parse_point, read_pair, require_at_least
+from counterflow.errors import InputError
 from counterflow.media.writer import write_picture
 from counterflow.tracks import points
 
@@ -45,6 +46,8 @@ def answers(
         grid: Ask for N x N evenly spaced points.
     """
     require_at_least(1, grid=grid)
+    if not model:
+        raise InputError("--model needs at least one name")
     source, target = read_pair(a, b, out)
     xy = points.grid(grid, source.shape[1], source.shape[0])
 

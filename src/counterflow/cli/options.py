@@ -1,6 +1,10 @@
 """Options that several commands share."""
 
+import io
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stderr
+from functools import partial, wraps
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -24,8 +28,27 @@ Baselines = Annotated[bool, arg(help="Also run the baselines: no motion, Lucas-K
 
 
 def dispatch(prog: str, commands: Iterable[Callable[..., None]], arguments: Sequence[str], about: str = "") -> None:
-    named = {command.__name__.replace("_", "-"): command for command in commands}
-    tyro.extras.subcommand_cli_from_dict(named, prog=prog, description=about, args=arguments or ["--help"])
+    """Run the command that `arguments` name."""
+
+    def later(command: Callable[..., None]) -> Callable[..., Callable[[], None]]:
+        return wraps(command)(lambda *args, **options: partial(command, *args, **options))
+
+    named = {command.__name__.replace("_", "-"): later(command) for command in commands}
+    try:
+        with redirect_stderr(io.StringIO()) as complaint:
+            job = tyro.extras.subcommand_cli_from_dict(
+                named, prog=prog, description=about, args=arguments or ["--help"]
+            )
+    except SystemExit as stop:
+        # tyro would wrap a config's own message in its internal names.
+        cause = stop.__context__
+        while cause and not isinstance(cause, InputError):
+            cause = cause.__context__
+        if cause:
+            raise cause from None
+        sys.stderr.write(complaint.getvalue())
+        raise
+    job()
 
 
 def with_baselines(models: tuple[str, ...], baselines: bool) -> list[str]:

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from tyro.conf import arg
 
 from counterflow.cli.options import Counterfactual, Device, parse_point, read_pair
-from counterflow.errors import InputError
 from counterflow.media.writer import write_picture
 from counterflow.model_names import with_options
 
@@ -17,7 +16,7 @@ def probe(
     /,
     point: Annotated[str, arg(metavar="X,Y")],
     out: Path = Path("probe.png"),
-    probes: tuple[Literal["learned", "red", "green"], ...] = ("learned", "red", "green"),
+    probes: tuple[Literal["learned", "red", "green"], ...] = (),
     model: Counterfactual = "cwm-small",
     device: Device = "auto",
 ) -> None:
@@ -28,15 +27,14 @@ def probe(
         b: The picture to find it in.
         point: The point.
         out: Write the picture here, as .png or .jpg.
-        probes: A row is drawn for each.
+        probes: A row is drawn for each. The default is the model's own probe and the two squares.
     """
     xy, pictures = parse_point(point), read_pair(a, b, out)
-    if not probes:
-        raise InputError("--probes needs at least one of learned, red and green")
 
     from counterflow.catalog import load_counterfactual
     from counterflow.studies.pictures import draw_counterfactuals
 
-    models = {f"{name} probe": load_counterfactual(with_options(model, f"probe={name}"), device) for name in probes}
+    names = probes or (load_counterfactual(model, device).program.config.probe, "red", "green")
+    models = {f"{name} probe": load_counterfactual(with_options(model, f"probe={name}"), device) for name in names}
     write_picture(out, draw_counterfactuals(models, *pictures, xy))
     print(f"Wrote {out}")

@@ -1,5 +1,6 @@
 """`counterflow study`: the Opt-CWM paper's experiments, one command each."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,7 +28,7 @@ Figure = Annotated[Path | None, arg(help="Draw the result here, as .png or .jpg.
 @dataclass(frozen=True)
 class Scoring:
     protocol: Literal["gap", "first"] = "gap"
-    """The paper's ablations use first, which costs about as much."""
+    """The paper's ablations use first, which costs about as much as gap on every frame."""
     gap: int = 5
     """Frames between query and target, in the gap protocol."""
     every: int = 1
@@ -51,6 +52,8 @@ class Scoring:
             results = score_tracking(models, clips, [self.protocol], gaps or [self.gap], self.every)
         if not results:
             raise InputError(f"found nothing to score in {labelled}: it needs .pkl or .npz labels")
+        if empty := [row["protocol"] for row in results if math.isnan(row["scores"]["OA"])]:
+            raise InputError(f"{labelled} has nothing to score for {empty[0]}: its labelled frames are too few")
         print_scores(results)
         if self.json:
             write_json(self.json, {"data": str(labelled), "every": self.every, "results": results})

@@ -41,7 +41,7 @@ def probes_masks_and_zooms(model: str, device: str) -> Models:
     settings = {name: ["masks=1", "masks=1,zooms=0"] for name in networks}
     settings["learned"] = ["masks=3", "masks=1", "masks=3,zooms=0", "masks=1,zooms=0"]
     return {
-        f"{name} {options}".strip(): counterfactual_model(
+        f"{name} {options}": counterfactual_model(
             network,
             f"{split_name(model)[1]},{options},probe={name if name in ('red', 'green') else 'learned'}",
             choose_device(device),

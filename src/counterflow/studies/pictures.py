@@ -97,7 +97,7 @@ def draw_evolution(run: Path, source: np.ndarray, target: np.ndarray, xy: Point,
     """The probe, its difference image and its answer at several moments of a `train probe` run."""
     steps = [entry["step"] for entry in _read_log(run) if history_path(run, entry["step"]).exists()]
     if not steps:
-        raise InputError(f"{run} has kept no earlier models: train with --history")
+        raise InputError(f"{run} has no earlier models: it must be a run of train probe, with --history")
     columns = []
     for step in sorted({steps[round((len(steps) - 1) * share**2)] for share in np.linspace(0, 1, MOMENTS)}):
         model = load_counterfactual(str(history_path(run, step)), device)

@@ -95,6 +95,7 @@ def teach_predictor(config: PredictorTraining, data: Sequence[Path], job: Job) -
     if start:
         config = replace(config, model=replace(start.config, scale=config.model.scale))
     recipe = PredictorRecipe(config, _pair_material(data, config.data, config.footage))
+    recipe.origin["kind of mask"] = config.masks.mask
     return job.run(recipe, start, recipe.model.predictor)
 
 
@@ -117,8 +118,15 @@ def fingerprint(model: str) -> str:
 
 
 def _pair_material(data: Sequence[Path], pairs: PairConfig, footage: FootageConfig) -> Material:
+    if not data:
+        raise InputError("name a folder of videos or photographs to learn from")
     photos, videos = find_material(data)
     if not videos and (pairs.real_share == 1 or not photos):
         raise InputError(f"found no {'videos' if photos else 'videos or photographs'} in {', '.join(map(str, data))}")
     stills = torch.from_numpy(load_photos(photos, "the data")) if len(photos) > 1 or not videos else None
-    return Material(stills, Footage(videos, footage, PAIR_SHOT_FRAMES) if videos else None)
+    try:
+        return Material(stills, Footage(videos, footage, PAIR_SHOT_FRAMES))
+    except InputError:
+        if stills is None or pairs.real_share == 1:
+            raise
+        return Material(stills, None)

@@ -37,7 +37,7 @@ class PredictorConfig:
             raise InputError(f"a patch of {self.patch} does not divide a size of {self.size}")
         stacks = (self.width, self.heads), (self.decoder_width, self.decoder_heads)
         if self.form == "vit" and any(width % heads or width % 2 for width, heads in stacks):
-            raise InputError("each width must be even, and a multiple of its number of heads")
+            raise InputError(f"each width must be even, and a multiple of its number of heads, unlike {stacks}")
 
     @property
     def side(self) -> int:

@@ -35,11 +35,10 @@ class PredictorRecipe(Recipe):
     def forward(self, seed: int, step: int) -> dict[str, Tensor]:
         supply = self.material.training(step, self.config.data.shapes, self.device)
         frames, hidden, prediction = self._predict(seed, supply)
+        errors = [reconstruction_error(self.config.loss, one, frames[:, 1], hidden) for one in prediction.drafts]
         losses = {"hidden": reconstruction_error(self.config.loss, prediction.frame, frames[:, 1], hidden)}
-        if drafts := [
-            reconstruction_error(self.config.loss, draft, frames[:, 1], hidden) for draft in prediction.drafts
-        ]:
-            losses["drafts"] = 2 * sum(drafts[1:], drafts[0]) / len(drafts)
+        if errors:
+            losses["drafts"] = 2 * torch.stack(errors).mean()
         if surprises := [choice_surprise(choice, frames[:, 1]) for choice in prediction.choices]:
             losses["choices"] = 0.25 * torch.stack(surprises).mean()
         if prediction.roughness is not None:
@@ -59,7 +58,7 @@ class PredictorRecipe(Recipe):
         dice, shape, masks = Dice(seed, self.device), self.config.model, self.config.masks
         frames = make_pairs(dice, supply, self.config.data, shape.side).frames
         hidden = draw_masks(dice, len(frames), shape.grid, masks.share(seed), masks.mask)
-        specks = [_specks(dice, len(frames), shape.side, self.config.specks)] if self.config.specks else []
+        specks = [_specks(dice, len(frames), shape.side, self.config.specks)] if shape.form == "transport" else []
         with mixed_precision(self.device):
             prediction = self.model.predictor(normalise(frames), hidden, *specks)
         return frames, mask_pixels(hidden[:, 1], shape.patch), prediction

@@ -1,8 +1,7 @@
 """Markers to put on frame 0. Each takes normalised frames [B,3,L,L], pixels `at` [B,2] and their tokens [B,D]."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +10,15 @@ from counterflow.devices import vector
 from counterflow.methods.cwm.config import ProbeConfig
 from counterflow.methods.cwm.predictor import denormalise, normalise
 
-Probe = Callable[[Tensor, Tensor, Tensor], Tensor]
 COLOURS = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0)}
+
+
+class Probe(Protocol):
+    @property
+    def offset(self) -> float:
+        """Of its middle from the pixel that it is put at, along both axes."""
+
+    def __call__(self, frames: Tensor, at: Tensor, tokens: Tensor) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,10 @@ class SquareProbe:
     colour: str
     side: int
     painted: bool = True
+
+    @property
+    def offset(self) -> float:
+        return 0 if self.side % 2 else -0.5
 
     def __call__(self, frames: Tensor, at: Tensor, tokens: Tensor) -> Tensor:
         inside = place(frames.new_ones(len(frames), 1, 1, 1), at, frames.shape[-1], self.side) > 0
@@ -46,6 +56,7 @@ class GaussianProbe(nn.Module):
     def __init__(self, config: ProbeConfig, token_width: int, scale: int) -> None:
         super().__init__()
         self.config, self.scale, width = config, scale, config.probe_width
+        self.offset = (scale - 1) / 2  # it learns to centre itself at a scale of 1
         self.mlp = nn.Sequential(
             *(nn.Linear(token_width, width), nn.LayerNorm(width), nn.ReLU()),
             *(nn.Linear(width, width), nn.LayerNorm(width), nn.ReLU()),

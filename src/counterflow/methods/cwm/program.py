@@ -38,6 +38,8 @@ class Program:
         predictor = network.to(device).eval().predictor
         self.config, self.device, self.shape = config, device, predictor.config
         square = SquareProbe(config.probe, config.square or self.shape.patch, config.painted)
+        if square.side > self.shape.side // 4:
+            raise InputError(f"square must be at most {self.shape.side // 4}, a quarter of the predictor's input")
         probe: Probe | None = network.probe if config.probe == "learned" else square
         if probe is None:
             raise InputError("this predictor has no learned probe: run train probe, or choose probe=red or green")
@@ -109,7 +111,7 @@ class Program:
         at = self._to_input(query, size)
         outcome = self.experiment.intervene(baseline, at)
         if self.config.subpixel:
-            moved = peak_location(outcome.heat((side, side)), self.config.sharpness) - at
+            moved = peak_location(outcome.heat((side, side)), self.config.sharpness) - at - self.experiment.probe.offset
             moved = moved * vector(size[1] / side, size[0] / side, device=self.device)
         else:
             moved = hard_location(outcome.heat(size)) - (xy.round() - corners[:, 0])

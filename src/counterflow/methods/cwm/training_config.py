@@ -8,6 +8,8 @@ from counterflow.errors import InputError
 from counterflow.methods.cwm.config import MaskKind, PredictorConfig, ProbeConfig
 from counterflow.training.config import FootageConfig, LoopConfig, check_least
 
+LEAST_HIDDEN = 0.1
+
 
 @dataclass(frozen=True, kw_only=True)
 class PairConfig:
@@ -40,11 +42,12 @@ class MaskConfig:
     """Each batch hides up to this much less."""
 
     def __post_init__(self) -> None:
-        if not 0.1 <= self.hidden - self.hidden_spread <= self.hidden < 1:
-            raise InputError("hidden, less its spread, must be at least 0.1, and hidden must be below 1")
+        check_least(self, hidden=LEAST_HIDDEN, hidden_spread=0)
+        if self.hidden >= 1:
+            raise InputError(f"hidden must be below 1, not {self.hidden}")
 
     def share(self, seed: int) -> float:
-        return self.hidden - self.hidden_spread * random.Random(seed).random()
+        return self.hidden - min(self.hidden_spread, self.hidden - LEAST_HIDDEN) * random.Random(seed).random()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +61,11 @@ class PredictorTraining:
     """The paper's squared error, or one that forgives changes of light and pixels that cannot be known."""
     smoothness: float = 0.3
     """Transport form: the cost of rough displacements, without which it copies from look-alikes."""
-    specks: int = 0
+    specks: int = 24
     """Transport form: the most spots on frame 0 that it must learn not to be misled by."""
+
+    def __post_init__(self) -> None:
+        check_least(self, smoothness=0, specks=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +89,9 @@ class ProbeTraining:
             raise InputError(f"points must be at most {self.conditioned.grid**2}, one for each patch")
 
 
-COMPACT = PredictorConfig(form="transport", size=128, patch=4, width=64, depth=2, decoder_width=40, decoder_depth=1)
+COMPACT = PredictorConfig(
+    form="transport", size=128, patch=4, width=64, depth=2, heads=4, decoder_width=40, decoder_depth=1, decoder_heads=4
+)
 _TINY = replace(COMPACT, size=48, width=24, depth=1, decoder_width=16)
 _SECONDS = LoopConfig(steps=10, warmup_steps=2, save_every=5)
 _FEW = PairConfig(pairs=4, shapes=32, check_batches=2)
@@ -91,9 +99,7 @@ _PAPER = LoopConfig(steps=1, optimizer="adamw", weight_decay=0.05, save_every=2_
 
 PREDICTOR_PRESETS = {
     "debug": PredictorTraining(loop=_SECONDS, model=_TINY, data=_FEW),
-    "laptop": PredictorTraining(
-        loop=LoopConfig(steps=6_000), model=COMPACT, masks=MaskConfig(hidden_spread=0.5), specks=24
-    ),
+    "laptop": PredictorTraining(loop=LoopConfig(steps=6_000), model=COMPACT, masks=MaskConfig(hidden_spread=0.5)),
     # 800 epochs of Kinetics-400 at a batch of 4,096, which is 128 processes.
     "paper": PredictorTraining(
         loop=replace(_PAPER, steps=47_000, warmup_steps=2_350, learning_rate=2.4e-3),

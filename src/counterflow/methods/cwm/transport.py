@@ -31,7 +31,7 @@ class Round(NamedTuple):
     state: Tensor
     flow: Tensor  # where in frame 0 each cell of frame 1 comes from
     start: Tensor  # the flow that the round began with
-    belief: Tensor  # log odds of each step from there
+    belief: Tensor  # log probability of each step from there
 
 
 class Refiner(nn.Module):
