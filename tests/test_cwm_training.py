@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from clips import log, pan
+from clips import SHARED, log, needs_shared, pan
 from PIL import Image
 
 import counterflow as cf
@@ -71,9 +71,10 @@ def test_a_stray_file_does_not_stop_training_and_a_run_keeps_its_kind_of_mask(ph
         command(f"{line} --steps 2 --mask tube")
 
 
-def test_the_probe_learns_while_the_predictor_stays_frozen(photos, tmp_path):
-    budget = "--steps 30 --save-every 30 --pairs 1 --points 6 --check-batches 4 --shapes 32"
-    command(f"train probe {photos} {budget} --out {tmp_path}")
+@needs_shared
+def test_the_probe_learns_while_the_predictor_stays_frozen(tmp_path):
+    budget = "--steps 20 --save-every 20 --check-batches 2 --shapes 32"
+    command(f"train probe {SHARED}/data/stills {budget} --out {tmp_path}")
     untrained, trained = log(tmp_path)
     assert trained["median_flow_error"] < 0.8 * untrained["median_flow_error"]
     before, after = (load_checkpoint(path)[0] for path in (SHIPPED["cwm-small"], tmp_path / "model.safetensors"))

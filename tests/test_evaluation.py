@@ -86,10 +86,10 @@ def test_flow_is_scored_where_it_is_known(tmp_path):
 @needs_shared
 def test_the_shipped_model_beats_dis_on_davis():
     models = {name: cf.load_model(name) for name in ("fast", "dis")}
-    rows = score_tracking(models, read_clips(SHARED / "data/benchmarks/davis"), ["first", "gap"], 5)
+    rows = score_tracking(models, read_clips(SHARED / "data/benchmarks/davis"), ["first", "gap"], [5])
     first, dis_first, gap, dis_gap = (row["scores"]["AJ"] for row in rows)
     assert (dis_first, dis_gap) == pytest.approx((54.5, 65.1), abs=1)
-    assert first > 60 and gap > 69
+    assert first > dis_first + 14 and gap > 73 and rows[0]["scores"]["refound"] > 50
 
 
 @needs_shared
@@ -97,4 +97,4 @@ def test_the_shipped_model_beats_dis_on_middlebury():
     models = {name: cf.load_model(name) for name in ("fast", "dis")}
     ours, dis = (row["scores"]["EPE"] for row in score_flow(models, read_pairs(SHARED / "data/benchmarks/middlebury")))
     assert dis == pytest.approx(0.49, abs=0.02)
-    assert ours < 0.8 * dis
+    assert ours < 0.65 * dis

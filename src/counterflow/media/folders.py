@@ -1,6 +1,6 @@
 """Finding the videos and photographs among files and folders."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,9 +30,11 @@ def find_material(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
     return list(dict.fromkeys(images)), list(dict.fromkeys(videos))
 
 
-def find_videos(paths: Iterable[Path]) -> list[Path]:
+def find_videos(paths: Sequence[Path]) -> list[Path]:
     """The videos among `paths`, where a folder of images with no video beside them is one too."""
     images, videos = find_material(paths)
+    if lone := set(images) & set(paths):
+        raise InputError(f"{min(lone)} is one picture, and no video: give the folder of the frames")
     return videos + sorted({image.parent for image in images} - {video.parent for video in videos})
 
 
