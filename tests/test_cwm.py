@@ -96,6 +96,12 @@ def test_no_probe_is_off_centre(options):
     assert np.abs((cf.match(A, A, points, model=f"cwm-small:{options}").xy - points).mean(0)).max() < 0.35
 
 
+def test_a_point_that_leaves_the_picture_is_hidden():
+    wide = texture(160, 260)
+    found = cf.match(wide[:, :200], wide[:, 24:224], [(6, 80), (100, 80)], model="cwm-small")
+    assert found.visible.tolist() == [False, True]
+
+
 def test_points_that_are_covered_are_called_hidden_more_often():
     covered, points = B.copy(), cf.grid(3, 40, 40) + np.array([70, 60])
     covered[30:130, 50:150] = (200, 40, 40)
