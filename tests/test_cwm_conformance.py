@@ -10,10 +10,11 @@ import torch
 from clips import SHARED, needs_shared
 from safetensors.torch import load_file
 
+from counterflow.layers.colours import normalise
 from counterflow.methods.cwm import counterfactual, official
 from counterflow.methods.cwm.config import PredictorConfig, ProbeConfig, ProgramConfig
 from counterflow.methods.cwm.network import CwmNetwork
-from counterflow.methods.cwm.predictor import assemble, normalise, resize
+from counterflow.methods.cwm.predictor import assemble, resize
 from counterflow.methods.cwm.probe_recipe import ProbeRecipe
 from counterflow.methods.cwm.program import Program
 from counterflow.methods.cwm.training_config import PROBE_PRESETS

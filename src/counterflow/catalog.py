@@ -23,18 +23,28 @@ from counterflow.methods.cwm.program import Program
 from counterflow.methods.fast.config import FastConfig
 from counterflow.methods.fast.model import FastModel
 from counterflow.methods.fast.network import FastNetwork
+from counterflow.methods.mosi.config import MosiConfig
+from counterflow.methods.mosi.network import MosiNetwork
+from counterflow.methods.sdm.config import SdmConfig
+from counterflow.methods.sdm.network import SdmNetwork
 from counterflow.methods.sea_raft.config import OFFICIAL_FILE, SeaRaftConfig
 from counterflow.methods.sea_raft.model import SeaRaftModel
 from counterflow.methods.sea_raft.network import SeaRaft
+from counterflow.methods.w2rep.config import W2RepConfig
+from counterflow.methods.w2rep.network import W2RepNetwork
 from counterflow.model_names import apply_options, split_name
 from counterflow.tracking.model import MotionModel
 from counterflow.training.checkpoint import MODEL_FILE, load_checkpoint
+from counterflow.transfer.backbone import Backbone
+from counterflow.transfer.classifier import Classifier, ClassifierConfig
+from counterflow.transfer.dino import DinoConfig, FrozenDino
 
 ModelLike = PathLike | MotionModel
 Network = TypeVar("Network", bound=nn.Module)
 
 METHODS = Path(__file__).parent / "methods"
-SHIPPED = {"fast": METHODS / "fast" / "weights.safetensors", "cwm-small": METHODS / "cwm" / "weights.safetensors"}
+FOLDERS = {"fast": "fast", "cwm-small": "cwm", "mosi": "mosi", "w2rep": "w2rep", "sdm": "sdm", "mmcc": "mmcc"}
+SHIPPED = {name: METHODS / folder / "weights.safetensors" for name, folder in FOLDERS.items()}
 OFFICIAL = ("opt-cwm", "opt-cwm-distilled")
 BASELINES: dict[str, type[MotionModel]] = {
     "no-motion": NoMotion,
@@ -45,6 +55,21 @@ KINDS: dict[str, Callable[..., nn.Module]] = {
     "fast": lambda **config: FastNetwork(FastConfig(**config)),
     "cwm": CwmNetwork.described,
     "sea-raft": lambda **config: SeaRaft(SeaRaftConfig(**config)),
+    "mosi": lambda **config: MosiNetwork(MosiConfig(**config)),
+    "w2rep": lambda **config: W2RepNetwork(W2RepConfig(**config)),
+    "sdm": lambda **config: SdmNetwork(SdmConfig(**config)),
+    "dinov2": lambda **config: FrozenDino(DinoConfig(**config)),
+    "classifier": lambda kind, backbone, head: Classifier(KINDS[kind](**backbone), ClassifierConfig(**head)),
+}
+IN_WORDS = {
+    FastNetwork: "a fast tracker",
+    CwmNetwork: "an Opt-CWM model",
+    SeaRaft: "a SEA-RAFT",
+    MosiNetwork: "a MoSI model",
+    W2RepNetwork: "a W2Rep model",
+    SdmNetwork: "an SDM model",
+    Backbone: "mosi, w2rep, sdm, dinov2 or weights of one of their kinds",
+    Classifier: "a classifier that transfer wrote",
 }
 
 
@@ -63,13 +88,15 @@ def load_model(model: ModelLike = "fast", device: str = "auto") -> MotionModel:
         raise InputError(f"{name} takes no options, but was given {options}")
     if isinstance(network, FastNetwork):
         return FastModel(network, place)
-    return SeaRaftModel(network, place) if isinstance(network, SeaRaft) else BASELINES[name]()
+    if isinstance(network, SeaRaft):
+        return SeaRaftModel(network, place)
+    if network:
+        raise InputError(f"{name} is not a motion model: it cannot follow points")
+    return BASELINES[name]()
 
 
 def load_counterfactual(model: str, device: str = "auto") -> CwmModel:
-    return counterfactual_model(
-        load_network(model, CwmNetwork, "an Opt-CWM model"), split_name(model)[1], choose_device(device)
-    )
+    return counterfactual_model(load_network(model, CwmNetwork), split_name(model)[1], choose_device(device))
 
 
 def counterfactual_model(network: CwmNetwork, options: str, device: torch.device) -> CwmModel:
@@ -79,12 +106,12 @@ def counterfactual_model(network: CwmNetwork, options: str, device: torch.device
     return CwmModel(Program(network.at_scale(config.scale), config, device), guide)
 
 
-def load_network(model: PathLike, kind: type[Network], wanted: str) -> Network:
-    """The weights behind a name or path, which must be of one `kind`: `wanted`, in words."""
+def load_network(model: PathLike, kind: type[Network], device: str = "cpu") -> Network:
+    """The network behind a name or path, which must be of one `kind`."""
     network = _network(*split_name(str(model)))
     if not isinstance(network, kind):
-        raise InputError(f"{split_name(str(model))[0]} is not {wanted}")
-    return network
+        raise InputError(f"{split_name(str(model))[0]} is not {IN_WORDS[kind]}")
+    return network.to(choose_device(device)).eval()
 
 
 def weights_path(name: str) -> Path:
@@ -108,6 +135,8 @@ def _network(name: str, options: str) -> nn.Module:
         path, network = official_file(OFFICIAL_FILE) if name in OFFICIAL else path, SeaRaft(SeaRaftConfig())
         fill(network, read_torch_weights(path), path)
         return network
+    if name == FrozenDino.kind:
+        return FrozenDino(DinoConfig())
     if path.is_dir():
         raise InputError(f"the folder {path} holds no {MODEL_FILE}")
     if not path.is_file():
@@ -118,7 +147,7 @@ def _network(name: str, options: str) -> nn.Module:
 def _from_checkpoint(path: Path) -> nn.Module:
     weights, description = load_checkpoint(path)
     if description.get("kind") not in KINDS:
-        raise InputError(f"{path} holds no motion model: use the {MODEL_FILE} that train wrote")
+        raise InputError(f"{path} holds no model: use the {MODEL_FILE} that train wrote")
     try:
         network = KINDS[description["kind"]](**description["model"])
     except (KeyError, TypeError) as error:

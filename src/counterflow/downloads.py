@@ -14,15 +14,10 @@ from rich.console import Console
 from torch import Tensor, nn
 
 from counterflow.errors import InputError
-from counterflow.files import atomic_path
+from counterflow.files import atomic_path, cache_folder
 
 OFFICIAL_URL = "https://storage.googleapis.com/stanford_neuroai_models/opt_cwm"
 TIMEOUT_SECONDS = 30
-
-
-def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("COUNTERFLOW_CACHE") or Path(home, "counterflow"))
 
 
 def official_file(name: str) -> Path:

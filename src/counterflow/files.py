@@ -65,3 +65,13 @@ def atomic_folder(path: Path) -> Iterator[Path]:
                 file.rename(path / file.name)
         else:
             scratch.rename(path)
+
+
+def cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("COUNTERFLOW_CACHE") or Path(home, "counterflow"))
+
+
+def file_identity(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """Something that changes when any of these files does."""
+    return [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -12,9 +13,12 @@ from tyro.conf import OmitArgPrefixes, arg
 from counterflow.cli.options import Device, dispatch
 from counterflow.cli.show import progress_bar
 from counterflow.errors import InputError
-from counterflow.methods.cwm.training_config import PREDICTOR_PRESETS, PROBE_PRESETS, PredictorTraining, ProbeTraining
+from counterflow.methods.cwm.training_config import PREDICTOR_PRESETS, PROBE_PRESETS, ProbeTraining
 from counterflow.methods.fast import config as fast
+from counterflow.methods.mosi import config as mosi
+from counterflow.methods.sdm import config as sdm
 from counterflow.methods.sea_raft import config as sea_raft
+from counterflow.methods.w2rep import config as w2rep
 from counterflow.training.config import FootageConfig, LabelConfig
 
 if TYPE_CHECKING:
@@ -25,6 +29,12 @@ Preset = Annotated[str, arg(help="laptop; debug, for a run of seconds; or paper,
 Init = Annotated[str | None, arg(help="Start from these weights: a model's name, or a path.")]
 Data = Annotated[tuple[Path, ...], arg(metavar="FOLDER", help="Videos and photographs, or folders of them.")]
 Command = Callable[..., None]
+ABOUT = {
+    "predictor": "Teach Opt-CWM's next-frame predictor, with real pairs of frames and pseudo-motion.",
+    "mosi": "Teach MoSI to name the motion of a window that slides over photographs.",
+    "w2rep": "Teach W2Rep's encoder to predict hidden patches across time.",
+    "sdm": "Teach SDM to split the change between frames into dominant and residual motion.",
+}
 
 
 def train(arguments: tyro.conf.Suppress[Sequence[str]] = ()) -> None:
@@ -35,9 +45,12 @@ def train(arguments: tyro.conf.Suppress[Sequence[str]] = ()) -> None:
     early = parser.parse_known_args(arguments)[0]
     recipes: dict[str, tuple[Callable[[Any], Command], Mapping[str, Any]]] = {
         "tracker": (_tracker, fast.PRESETS),
-        "predictor": (_predictor, PREDICTOR_PRESETS),
+        "predictor": (partial(_plain, "predictor"), PREDICTOR_PRESETS),
         "probe": (_probe, PROBE_PRESETS),
         "distill": (_distill, sea_raft.PRESETS if early.student == "sea-raft" else fast.PRESETS),
+        "mosi": (partial(_plain, "mosi"), mosi.PRESETS),
+        "w2rep": (partial(_plain, "w2rep"), w2rep.PRESETS),
+        "sdm": (partial(_plain, "sdm"), sdm.PRESETS),
     }
     if arguments and arguments[0] in recipes and early.preset not in (presets := recipes[arguments[0]][1]):
         raise InputError(f"this recipe's presets are {', '.join(presets)}, and not {early.preset}")
@@ -68,23 +81,25 @@ def _tracker(defaults: fast.TrackerTraining) -> Command:
     return tracker
 
 
-def _predictor(defaults: PredictorTraining) -> Command:
-    def predictor(
+def _plain(name: str, defaults: Any) -> Command:
+    """The command for a recipe that needs only data and its config: `studies.teach.teach_<name>`."""
+
+    def command(
         data: Data,
         /,
-        out: Out = Path("runs/predictor"),
+        out: Out = Path("runs", name),
         preset: Preset = "laptop",
         init: Init = None,
         device: Device = "auto",
-        config: OmitArgPrefixes[PredictorTraining] = defaults,
+        config: OmitArgPrefixes[type(defaults)] = defaults,  # type: ignore[valid-type]
     ) -> None:
-        """Teach Opt-CWM's next-frame predictor, with real pairs of frames and pseudo-motion."""
-        from counterflow.studies.teach import teach_predictor
+        from counterflow.studies import teach
 
         with training_job(out, init, device) as job:
-            teach_predictor(config, data, job)
+            getattr(teach, f"teach_{name}")(config, data, job)
 
-    return predictor
+    command.__name__, command.__doc__ = name, ABOUT[name]
+    return command
 
 
 def _probe(defaults: ProbeTraining) -> Command:

@@ -26,8 +26,20 @@ def pick_tokens(tokens: Tensor, index: Tensor) -> Tensor:
 
 def sinusoids(count: int, width: int) -> Tensor:
     """The fixed position table [1,count,width] of Vaswani et al."""
-    angle = torch.arange(count).double()[:, None] / 10_000 ** (torch.arange(0, width, 2).double() / width)
-    return torch.stack([angle.sin(), angle.cos()], -1).view(1, count, width).float()
+    return encode_places(torch.arange(count).double()[None, :, None], width).float()
+
+
+def encode_places(places: Tensor, width: int, base: float = 10_000) -> Tensor:
+    """Pairs of sine and cosine [...,width] for `places` [...,A]. Each of the A axes gets an equal share."""
+    share = width // places.shape[-1]
+    angle = places[..., None] / base ** (torch.arange(0, share, 2).to(places) / share)
+    return torch.stack([angle.sin(), angle.cos()], -1).flatten(-3)
+
+
+def rotate(tokens: Tensor, code: Tensor) -> Tensor:
+    """Rotary positions (Su et al., 2021): turn each pair of channels by the angle that `code` [T,D] holds."""
+    turn = torch.view_as_complex(code.unflatten(-1, (-1, 2)).flip(-1))
+    return torch.view_as_real(torch.view_as_complex(tokens.float().unflatten(-1, (-1, 2))) * turn).flatten(-2)
 
 
 def xavier_linears(module: nn.Module) -> None:
@@ -67,12 +79,27 @@ class SelfAttention(nn.Module):
         self.q_bias, self.k_bias, self.v_bias = (nn.Parameter(torch.zeros(width)) for _ in range(3))
         self.proj = nn.Linear(width, width)
 
-    def forward(self, tokens: Tensor, key_bias: Tensor | None, wanted: Tensor | None) -> Tensor:
+    def forward(self, tokens: Tensor, key_bias: Tensor | None, wanted: Tensor | None, rotary: Tensor | None) -> Tensor:
         width = tokens.shape[-1]
         asking = tokens if wanted is None else pick_tokens(tokens, wanted)
         query = F.linear(asking, self.qkv.weight[:width], self.q_bias)
         key, value = F.linear(tokens, self.qkv.weight[width:], torch.cat([self.k_bias, self.v_bias])).chunk(2, -1)
+        if rotary is not None:
+            query, key = (rotate(part, rotary.repeat(1, self.heads)).to(value.dtype) for part in (query, key))
         return self.proj(attend(query, key, value, self.heads, key_bias))
+
+
+class CrossAttention(nn.Module):
+    """What `tokens` hear from `memory`, to be added to them."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.norm = heads, layer_norm(width)
+        self.q, self.kv, self.proj = nn.Linear(width, width), nn.Linear(width, 2 * width), nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, memory: Tensor) -> Tensor:
+        key, value = self.kv(memory).chunk(2, -1)
+        return self.proj(attend(self.q(self.norm(tokens)), key, value, self.heads))
 
 
 class Block(nn.Module):
@@ -81,9 +108,14 @@ class Block(nn.Module):
         self.norm1, self.attn = layer_norm(width), SelfAttention(width, heads)
         self.norm2, self.mlp = layer_norm(width), Mlp(width)
 
-    def forward(self, tokens: Tensor, key_bias: Tensor | None = None, wanted: Tensor | None = None) -> Tensor:
-        """With `wanted` [B,K], only those tokens are worked out; all are still attended to."""
-        heard = self.attn(self.norm1(tokens), key_bias, wanted)
+    def forward(
+        self, tokens: Tensor, key_bias: Tensor | None = None, wanted: Tensor | None = None, rotary: Tensor | None = None
+    ) -> Tensor:
+        """With `wanted` [B,K], only those tokens are worked out; all are still attended to.
+
+        `rotary` [T,D/heads] is the tokens' places, from `encode_places`.
+        """
+        heard = self.attn(self.norm1(tokens), key_bias, wanted, rotary)
         tokens = (tokens if wanted is None else pick_tokens(tokens, wanted)) + heard
         return tokens + self.mlp(self.norm2(tokens))
 

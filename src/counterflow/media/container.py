@@ -1,11 +1,10 @@
 """Video files, through PyAV, shown as a player would show them."""
 
-from array import array
-from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import dropwhile, islice, pairwise
+from contextlib import contextmanager, suppress
+from itertools import dropwhile, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import av.container
@@ -14,17 +13,25 @@ from av.video.reformatter import VideoReformatter
 
 from counterflow.errors import InputError
 from counterflow.limits import check_picture_size
-from counterflow.media.integrity import check_packets
+from counterflow.media.integrity import NO_STAMP, check_packets
 from counterflow.media.pixels import measure_levels, to_rgb
-from counterflow.media.video import LEVEL_SAMPLES, Frame, Video
+from counterflow.media.video import LEVEL_SAMPLES, Frame, Size, Video
 
 # Going backwards decodes a block of frames at a time.
 BLOCK_FRAMES = 64
 BLOCK_PIXELS = 300_000_000
 # FFmpeg would draw a text file as a video, or follow a playlist to other files.
 NOT_VIDEO_FORMATS = {"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash"}
+# In these containers, each packet of these codecs is one frame with its own timestamp.
+LISTED_FORMATS = {"mp4", "matroska"}
+LISTED_CODECS = {"h264", "hevc", "vp9", "av1", "prores", "dnxhd", "mjpeg", "ffv1"}
 RAGGED_END = 3
-NO_STAMP = -(2**63)
+
+
+class Index(NamedTuple):
+    stamps: np.ndarray  # of each frame
+    times: np.ndarray
+    key_frames: np.ndarray
 
 
 class VideoFile(Video):
@@ -32,18 +39,17 @@ class VideoFile(Video):
         self.path, self.name, self.files = path, str(path), [path]
         with self._open() as (container, stream):
             self.fps = float(stream.guessed_rate or stream.average_rate or 25)
-            self._format = container.format.name
+            self._format, codec = container.format.name, stream.codec_context.codec.canonical_name
             aspect = float(stream.sample_aspect_ratio or 1)
             if stream.width:
                 check_picture_size(stream.width, stream.height, self.name)
             self._packets = check_packets(container, stream, path)
-        self.expected_frames = self._packets.shown
+        self.expected_frames = len(self._packets.stamps)
         first = next(self._decode(), None)
         if first is None:
             raise InputError(f"{path} has no frames that can be decoded")
-        self._unturned_size = round(first.width * aspect), first.height
         self._transpose, self._x_step, self._y_step = _orientation(first)
-        self.width, self.height = self._unturned_size[:: -1 if self._transpose else 1]
+        self.width, self.height = (round(first.width * aspect), first.height)[:: -1 if self._transpose else 1]
         check_picture_size(self.width, self.height, self.name)
         self._levels = None
         if first.format.name.startswith("gray16"):
@@ -51,14 +57,54 @@ class VideoFile(Video):
             black, white = measure_levels(frame.to_ndarray(format="gray16le") for frame in opening)
             margin = (white - black) / 4  # later frames may be brighter or darker
             self._levels = max(black - margin, 0), min(white + margin, 65535)
-        # Each frame's timestamp, and which frames are key frames: known after one whole pass.
-        self._stamps, self._key_frames = array("q"), array("q")
+        is_listed = codec in LISTED_CODECS and LISTED_FORMATS & set(self._format.split(","))
+        self._known_index = self._index_from_packets(first) if is_listed else None
 
-    def __iter__(self) -> Iterator[Frame]:
+    def frames(self, start: int = 0, step: int = 1, size: Size | None = None) -> Iterator[Frame]:
         reformatter = VideoReformatter()
+        timed = zip(self._decode_from(start), self.times()[start:], strict=False) if start else self._decode_and_index()
+        for frame, time in islice(timed, 0, None, step):
+            yield Frame(self._show(frame, reformatter, size), float(time))
+
+    def times(self) -> np.ndarray:
+        return self._index.times
+
+    def backwards(self, start: int) -> Iterator[np.ndarray]:
+        reformatter = VideoReformatter()
+        length = min(BLOCK_FRAMES, BLOCK_PIXELS // (self.width * self.height))
+        for stop in range(start + 1, 0, -length):
+            first = max(stop - length, 0)
+            block = list(islice(self._decode_from(first), stop - first))
+            if len(block) < stop - first:
+                raise InputError(f"{self.path} is damaged near frame {first + len(block)}")
+            while block:
+                yield self._show(block.pop(), reformatter)
+
+    @property
+    def _index(self) -> Index:
+        if self._known_index is None:
+            for _ in self._decode_and_index():
+                pass
+        assert self._known_index
+        return self._known_index
+
+    def _index_from_packets(self, first: av.VideoFrame) -> Index | None:
+        """The index with no decoding, unless the timestamps are odd or the decoder drops leading frames."""
+        stamps = np.sort(self._packets.stamps)
+        if not len(stamps) or stamps[0] != first.pts or not np.diff(stamps).all() or not first.time_base:
+            return None
+        times = (stamps - stamps[0]) * float(first.time_base)
+        return Index(stamps, times, np.unique(np.searchsorted(stamps, self._packets.key_stamps)))
+
+    def _decode_and_index(self) -> Iterator[tuple[av.VideoFrame, float]]:
         assert self.fps
+        stamps, times, key_frames = list[int](), list[float](), list[int]()
         origin, time = None, -1 / self.fps
-        for frame in self._decode_and_index():
+        for frame in self._decode():
+            self._check_whole(frame, len(stamps))
+            # A GIF's frames are painted over one another, whatever their flags say.
+            if frame.key_frame and self._format not in ("gif", "apng"):
+                key_frames.append(len(stamps))
             # AVI stores no presentation times: FFmpeg's guesses are out of order if there are B-frames.
             stamp = frame.dts if self._format == "avi" else frame.pts
             clock = None if stamp is None or not frame.time_base else float(stamp * frame.time_base)
@@ -68,59 +114,42 @@ class VideoFile(Video):
                 origin = origin if clock is None else clock - time
             else:
                 time = clock - origin
-            yield Frame(self._show(frame, reformatter), time)
-
-    def count_frames(self) -> int:
-        return len(self._stamps) or sum(1 for _ in self._decode_and_index())
-
-    def backwards(self, start: int) -> Iterator[np.ndarray]:
-        self.count_frames()
-        can_seek = NO_STAMP not in self._stamps and all(a < b for a, b in pairwise(self._stamps))
-        reformatter = VideoReformatter()
-        length = min(BLOCK_FRAMES, BLOCK_PIXELS // (self.width * self.height))
-        for stop in range(start + 1, 0, -length):
-            first = max(stop - length, 0)
-            block = (can_seek and self._seek_block(first, stop)) or self._count_to_block(first, stop)
-            while block:
-                yield self._show(block.pop(), reformatter)
-
-    def _seek_block(self, first: int, stop: int) -> list[av.VideoFrame]:
-        """Frames `first` to `stop`, proved by their timestamps, or nothing if seeking misses them."""
-        key = bisect_right(self._key_frames, first) - 1
-        # Some containers land after the key frame that was asked for, so the ones before are tried too.
-        for tried in reversed(self._key_frames[max(key - 2, 0) : key + 1]):
-            frames = dropwhile(
-                lambda frame: frame.pts is None or frame.pts < self._stamps[first],
-                self._decode(seek_to=self._stamps[tried]),
-            )
-            try:
-                block = list(islice(frames, stop - first))
-            except InputError:  # the file has been read whole, so the seek is at fault
-                continue
-            if [frame.pts for frame in block] == self._stamps[first:stop].tolist():
-                return block
-        return []
-
-    def _count_to_block(self, first: int, stop: int) -> list[av.VideoFrame]:
-        """Frames `first` to `stop`, found with no timestamps: by passing over key frames without decoding."""
-        key = bisect_right(self._key_frames, first) - 1
-        if key < 1 or len(self._key_frames) != self._packets.keys:
-            return list(islice(self._decode(), first, stop))
-        frames = dropwhile(lambda frame: not frame.key_frame, self._decode(skip_keys=key))
-        return list(islice(frames, first - self._key_frames[key], stop - self._key_frames[key]))
-
-    def _decode_and_index(self) -> Iterator[av.VideoFrame]:
-        stamps, key_frames = array("q"), array("q")
-        for frame in self._decode():
-            # A raw stream ends wherever the recording stopped, often within a frame.
-            if frame.is_corrupt and len(stamps) < self.expected_frames - RAGGED_END:
-                raise InputError(f"{self.path} is damaged at frame {len(stamps)}")
-            # A GIF's frames are painted over one another, whatever their flags say.
-            if frame.key_frame and self._format not in ("gif", "apng"):
-                key_frames.append(len(stamps))
             stamps.append(NO_STAMP if frame.pts is None else frame.pts)
-            yield frame
-        self._stamps, self._key_frames = stamps, key_frames
+            times.append(time)
+            yield frame, time
+        self._known_index = Index(np.array(stamps), np.array(times), np.array(key_frames, np.int64))
+
+    def _decode_from(self, start: int) -> Iterator[av.VideoFrame]:
+        """Frames from `start` on: by seeking, for as long as their timestamps prove them, and else by counting."""
+        stamps, _, key_frames = self._index
+        key, number = int(np.searchsorted(key_frames, start, "right")) - 1, start
+        can_seek = stamps[0] != NO_STAMP and (stamps[1:] > stamps[:-1]).all()
+        # Some containers land after the key frame that was asked for, so the ones before are tried too.
+        for tried in key_frames[max(key - 2, 0) : key + 1][::-1] if can_seek else ():
+            with suppress(InputError):  # the seek may be at fault; counting will tell
+                for frame in self._decode(seek_to=int(stamps[tried])):
+                    if number == len(stamps) or (frame.pts or 0) > stamps[number]:
+                        break
+                    if frame.pts == stamps[number]:
+                        yield self._check_whole(frame, number)
+                        number += 1
+        if number < len(stamps):
+            yield from (self._check_whole(frame, at) for at, frame in enumerate(self._count_to(number), number))
+
+    def _count_to(self, start: int) -> Iterator[av.VideoFrame]:
+        """Frames from `start` on, found with no timestamps: by passing over key frames without decoding."""
+        key_frames = self._index.key_frames
+        key = int(np.searchsorted(key_frames, start, "right")) - 1
+        if key < 1 or len(key_frames) != len(self._packets.key_stamps):
+            return islice(self._decode(), start, None)
+        frames = dropwhile(lambda frame: not frame.key_frame, self._decode(skip_keys=key))
+        return islice(frames, start - key_frames[key], None)
+
+    def _check_whole(self, frame: av.VideoFrame, number: int) -> av.VideoFrame:
+        # A raw stream ends wherever the recording stopped, often within a frame.
+        if frame.is_corrupt and number < self.expected_frames - RAGGED_END:
+            raise InputError(f"{self.path} is damaged at frame {number}")
+        return frame
 
     def _decode(self, seek_to: int | None = None, skip_keys: int = 0) -> Iterator[av.VideoFrame]:
         with self._open() as (container, stream):
@@ -133,9 +162,10 @@ class VideoFile(Video):
                 if keys > skip_keys and (packet.size or packet.dts is None):
                     yield from packet.decode()
 
-    def _show(self, frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
+    def _show(self, frame: av.VideoFrame, reformatter: VideoReformatter, size: Size | None = None) -> np.ndarray:
         form = "gray16le" if self._levels else "rgb24"
-        pixels = reformatter.reformat(frame, *self._unturned_size, form, threads=1).to_ndarray()
+        width, height = (size or (self.width, self.height))[:: -1 if self._transpose else 1]
+        pixels = reformatter.reformat(frame, width, height, form, threads=1).to_ndarray()
         if self._transpose:
             pixels = pixels.swapaxes(0, 1)
         return to_rgb(pixels[:: self._y_step, :: self._x_step], self._levels)

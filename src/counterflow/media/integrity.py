@@ -9,30 +9,34 @@ from typing import NamedTuple
 import av
 import av.container
 import av.logging
+import numpy as np
 
 from counterflow.errors import InputError
 from counterflow.media.images import ImagePages
 
 GIF_TRAILER = b";"
+NO_STAMP = -(2**63)
 _LOG_LOCK = threading.Lock()  # FFmpeg has one log level for the whole process
 
 
 class Packets(NamedTuple):
-    shown: int
-    keys: int
+    stamps: np.ndarray  # of those that are shown, in the order stored
+    key_stamps: np.ndarray
 
 
 def check_packets(container: av.container.InputContainer, video: av.VideoStream, path: Path) -> Packets:
-    """Count the packets of `video`. Raises if the file is cut off or damaged."""
-    stored = shown = keys = 0
+    """List the packets of `video`. Raises if the file is cut off or damaged."""
+    stored, stamps, key_stamps = 0, list[int](), list[int]()
     indexed = len(video.index_entries)  # reading adds to an AVI's index
     end = 0.0  # of the longest stream, in seconds
     with _logged_errors() as errors:
         for packet in container.demux():
             if packet.stream_index == video.index and packet.size > 0:
                 if packet.is_corrupt:
-                    raise InputError(f"{path} is cut off or damaged near frame {shown}")
-                stored, shown, keys = stored + 1, shown + (not packet.is_discard), keys + packet.is_keyframe
+                    raise InputError(f"{path} is cut off or damaged near frame {len(stamps)}")
+                stored, pts = stored + 1, NO_STAMP if packet.pts is None else packet.pts
+                stamps += [pts] * (not packet.is_discard)
+                key_stamps += [pts] * packet.is_keyframe
             stamp = packet.pts if packet.pts is not None else packet.dts
             if stamp is not None and packet.time_base:
                 end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
@@ -53,7 +57,7 @@ def check_packets(container: av.container.InputContainer, video: av.VideoStream,
         raise InputError(f"{path} is cut off: it holds {end:.2f} of its {promised:.2f} seconds")
     if "gif" in kinds:
         _check_gif(path)
-    return Packets(shown, keys)
+    return Packets(np.array(stamps, np.int64), np.array(key_stamps, np.int64))
 
 
 def _check_gif(path: Path) -> None:

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from counterflow.errors import InputError
+from counterflow.limits import MIN_SIDE
 from counterflow.media.pixels import Levels, as_array, measure_levels, to_rgb
 
 LEVEL_SAMPLES = 16
+Size = tuple[int, int]  # (width, height)
 
 
 class Frame(NamedTuple):
@@ -29,15 +32,28 @@ class Video(ABC):
     fps: float | None = None  # nominal, for playing; None if the source has no clock
     expected_frames: int  # known without decoding, so it may be a little high
 
+    def __iter__(self) -> Iterator[Frame]:
+        return self.frames()
+
     @abstractmethod
-    def __iter__(self) -> Iterator[Frame]: ...
+    def frames(self, start: int = 0, step: int = 1, size: Size | None = None) -> Iterator[Frame]:
+        """Frames `start`, `start + step`, ..., resized to `size` if one is given."""
+
+    @abstractmethod
+    def times(self) -> np.ndarray:
+        """Every frame's time. Some files must be decoded once for it."""
 
     @abstractmethod
     def backwards(self, start: int) -> Iterator[np.ndarray]:
         """Pictures `start`, `start - 1`, ... 0."""
 
     def count_frames(self) -> int:
-        return self.expected_frames
+        return len(self.times())
+
+    def size_within(self, longest: int) -> Size:
+        """The picture's size, shrunk if need be so that no side passes `longest`."""
+        scale = min(1, longest / max(self.width, self.height))
+        return max(MIN_SIDE, round(scale * self.width)), max(MIN_SIDE, round(scale * self.height))
 
 
 class StillSequence(Video):
@@ -49,8 +65,12 @@ class StillSequence(Video):
         self.pictures, self.name, self.files, self.expected_frames = pictures, name, files, len(pictures)
         self.height, self.width = self._convert(0).shape[:2]
 
-    def __iter__(self) -> Iterator[Frame]:
-        return (Frame(self._picture(index), float(index)) for index in range(len(self.pictures)))
+    def frames(self, start: int = 0, step: int = 1, size: Size | None = None) -> Iterator[Frame]:
+        for index in range(start, len(self.pictures), step):
+            yield Frame(resized(self._picture(index), size) if size else self._picture(index), float(index))
+
+    def times(self) -> np.ndarray:
+        return np.arange(len(self.pictures), dtype=np.float64)
 
     def backwards(self, start: int) -> Iterator[np.ndarray]:
         return map(self._picture, range(start, -1, -1))
@@ -72,3 +92,7 @@ class StillSequence(Video):
             sizes = f"{rgb.shape[1]}x{rgb.shape[0]}, but frame 0 is {self.width}x{self.height}"
             raise InputError(f"frame {index} of {self.name} is {sizes}")
         return rgb
+
+
+def resized(rgb: np.ndarray, size: Size) -> np.ndarray:
+    return np.asarray(Image.fromarray(rgb).resize(size, Image.Resampling.BILINEAR))

@@ -31,7 +31,7 @@ TRAINING_MASKS: list[tuple[MaskKind, float, tuple[float, ...]]] = [
 
 def probes_masks_and_zooms(model: str, device: str) -> Models:
     """Table 2, with two controls: the probe as training found it, and the whole model so."""
-    trained = load_network(model, CwmNetwork, "an Opt-CWM model")
+    trained = load_network(model, CwmNetwork)
     networks = {"learned": trained, "red": trained, "green": trained}
     if trained.probe:
         with seeded(0):

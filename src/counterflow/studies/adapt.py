@@ -59,7 +59,7 @@ def adapt(
             progress(min(round(1000 * share), 1000), 1000)
         return share
 
-    original, teacher = load_network(model, FastNetwork, "a fast tracker"), load_model(model, device)
+    original, teacher = load_network(model, FastNetwork), load_model(model, device)
     footage = Footage(find_videos(videos), FootageConfig(), LABELLING.shot_frames, hold_out_every=HOLD_OUT_EVERY)
     for shots in (footage.held_out, footage.training):
         random.Random(0).shuffle(shots)  # there may be time for only some of them
@@ -85,7 +85,7 @@ def adapt(
         material = Material(None, footage, cache, grain=float(np.median([measure_grain(test) for test in tests])))
         job = Job(Path(scratch, "run"), model, device, lambda share, entry: spent())
         tuned = teach_student(replace(ADAPTING, loop=loop), material, job)
-        student, adapted = load_model(tuned, device), load_network(tuned, FastNetwork, "a fast tracker")
+        student, adapted = load_model(tuned, device), load_network(tuned, FastNetwork)
 
     old, new = 100 * torch.cat(before), 100 * torch.cat([_credit(student, test) for test in tests])
     margin = STANDARD_ERRORS * (new - old).std() / len(new) ** 0.5

@@ -12,9 +12,10 @@ from counterflow.catalog import load_counterfactual
 from counterflow.drawing.charts import Chart, draw_charts
 from counterflow.drawing.sheets import FOUND, HIDDEN, Panel, Ring, colour_map, draw_sheet
 from counterflow.errors import InputError
+from counterflow.layers.colours import denormalise
 from counterflow.methods.cwm.masks import mask_pixels
 from counterflow.methods.cwm.model import CwmModel
-from counterflow.methods.cwm.predictor import denormalise, resize
+from counterflow.methods.cwm.predictor import resize
 from counterflow.methods.cwm.probes import GaussianProbe
 from counterflow.tracking.model import MotionModel
 from counterflow.tracking.pairs import check_pair, match_pair

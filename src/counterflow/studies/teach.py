@@ -1,14 +1,15 @@
 """Joining a recipe to its data, its teacher, its starting weights and the training loop."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
-from counterflow.catalog import load_model, load_network, weights_path
+from counterflow.catalog import Network, load_model, load_network, weights_path
 from counterflow.devices import choose_device
 from counterflow.errors import InputError
 from counterflow.media.folders import find_material, find_videos
@@ -17,13 +18,22 @@ from counterflow.methods.cwm.model import CwmModel
 from counterflow.methods.cwm.network import CwmNetwork
 from counterflow.methods.cwm.predictor_recipe import PredictorRecipe
 from counterflow.methods.cwm.probe_recipe import ProbeRecipe
-from counterflow.methods.cwm.training_config import PairConfig, PredictorTraining, ProbeTraining
+from counterflow.methods.cwm.training_config import PredictorTraining, ProbeTraining
 from counterflow.methods.fast.config import TrackerTraining
 from counterflow.methods.fast.network import FastNetwork
 from counterflow.methods.fast.recipe import TrackerRecipe
+from counterflow.methods.mosi.config import MosiTraining
+from counterflow.methods.mosi.network import MosiNetwork
+from counterflow.methods.mosi.recipe import MosiRecipe
+from counterflow.methods.sdm.config import SdmTraining
+from counterflow.methods.sdm.network import SdmNetwork
+from counterflow.methods.sdm.recipe import SdmRecipe
 from counterflow.methods.sea_raft.config import SeaRaftTraining
 from counterflow.methods.sea_raft.network import SeaRaft
 from counterflow.methods.sea_raft.recipe import SeaRaftRecipe
+from counterflow.methods.w2rep.config import W2RepTraining
+from counterflow.methods.w2rep.network import W2RepNetwork
+from counterflow.methods.w2rep.recipe import W2RepRecipe
 from counterflow.model_names import split_name
 from counterflow.progress import Progress
 from counterflow.studies.labelling import label_footage, plan_labelling
@@ -34,7 +44,7 @@ from counterflow.training.loop import Recipe, Report, train
 from counterflow.training.material import Material
 from counterflow.training.ranks import process_group
 
-PAIR_SHOT_FRAMES = 128
+SHOT_FRAMES = 128
 
 
 @dataclass(frozen=True)
@@ -46,11 +56,20 @@ class Job:
     device: str = "auto"
     report: Report | None = None
 
-    def run(self, recipe: Recipe, start: nn.Module | None, into: nn.Module) -> Path:
+    def start(self, kind: type[Network]) -> Network | None:
+        return load_network(self.init, kind) if self.init else None
+
+    def run(self, recipe: Recipe) -> Path:
         recipe.origin["starting weights"] = self.init
-        if start:
-            into.load_state_dict(start.state_dict())
         return train(recipe, recipe.config.loop, self.out, self.device, self.report)
+
+    def teach(self, kind: type[nn.Module], make: Callable[..., Recipe], config: Any, *material: Any) -> Path:
+        """Run the recipe `make(config, *material)`. The sizes of any starting weights replace the config's."""
+        start = self.start(kind)
+        recipe = make(replace(config, model=start.config) if start else config, *material)
+        if start:
+            recipe.model.load_state_dict(start.state_dict())
+        return self.run(recipe)
 
 
 def teach_tracker(config: TrackerTraining, photos: Path, job: Job) -> Path:
@@ -59,14 +78,9 @@ def teach_tracker(config: TrackerTraining, photos: Path, job: Job) -> Path:
 
 
 def teach_student(config: TrackerTraining | SeaRaftTraining, material: Material, job: Job) -> Path:
-    recipe: Recipe
     if isinstance(config, TrackerTraining):
-        tracker = load_network(job.init, FastNetwork, "a fast tracker") if job.init else None
-        recipe = TrackerRecipe(replace(config, model=tracker.config) if tracker else config, material)
-        return job.run(recipe, tracker, recipe.model)
-    dense = load_network(job.init, SeaRaft, "a SEA-RAFT") if job.init else None
-    recipe = SeaRaftRecipe(replace(config, model=dense.config) if dense else config, material)
-    return job.run(recipe, dense, recipe.model)
+        return job.teach(FastNetwork, TrackerRecipe, config, material)
+    return job.teach(SeaRaft, SeaRaftRecipe, config, material)
 
 
 def distill(
@@ -91,19 +105,33 @@ def distill(
 
 
 def teach_predictor(config: PredictorTraining, data: Sequence[Path], job: Job) -> Path:
-    start = load_network(job.init, CwmNetwork, "an Opt-CWM predictor").predictor if job.init else None
-    if start:
-        config = replace(config, model=replace(start.config, scale=config.model.scale))
-    recipe = PredictorRecipe(config, _pair_material(data, config.data, config.footage))
+    if start := job.start(CwmNetwork):
+        config = replace(config, model=replace(start.predictor.config, scale=config.model.scale))
+    recipe = PredictorRecipe(config, read_material(data, config.footage, config.data.real_share == 1))
     recipe.origin["kind of mask"] = config.masks.mask
-    return job.run(recipe, start, recipe.model.predictor)
+    if start:
+        recipe.model.predictor.load_state_dict(start.predictor.state_dict())
+    return job.run(recipe)
 
 
 def teach_probe(config: ProbeTraining, data: Sequence[Path], predictor: str, job: Job) -> Path:
-    frozen = load_network(predictor, CwmNetwork, "an Opt-CWM predictor").predictor
-    recipe = ProbeRecipe(config, _pair_material(data, config.data, config.footage), frozen)
+    frozen = load_network(predictor, CwmNetwork).predictor.train()
+    recipe = ProbeRecipe(config, read_material(data, config.footage, config.data.real_share == 1), frozen)
     recipe.origin["predictor"] = fingerprint(predictor)
-    return job.run(recipe, None, recipe)
+    return job.run(recipe)
+
+
+def teach_mosi(config: MosiTraining, data: Sequence[Path], job: Job) -> Path:
+    return job.teach(MosiNetwork, MosiRecipe, config, read_material(data, FootageConfig()))
+
+
+def teach_w2rep(config: W2RepTraining, data: Sequence[Path], job: Job) -> Path:
+    return job.teach(W2RepNetwork, W2RepRecipe, config, read_material(data, config.footage, config.real_share == 1))
+
+
+def teach_sdm(config: SdmTraining, data: Sequence[Path], job: Job) -> Path:
+    material = read_material(data, config.footage, config.real_share == 1)
+    return job.teach(SdmNetwork, SdmRecipe, config, material, job.out / "features")
 
 
 def read_photos(folder: Path) -> torch.Tensor:
@@ -117,16 +145,16 @@ def fingerprint(model: str) -> str:
     return f"{zlib.crc32(path.read_bytes())}:{options}" if path.is_file() else model
 
 
-def _pair_material(data: Sequence[Path], pairs: PairConfig, footage: FootageConfig) -> Material:
+def read_material(data: Sequence[Path], footage: FootageConfig, needs_video: bool = False) -> Material:
     if not data:
-        raise InputError("name a folder of videos or photographs to learn from")
+        raise InputError("name a folder of videos or photographs")
     photos, videos = find_material(data)
-    if not videos and (pairs.real_share == 1 or not photos):
+    if not videos and (needs_video or not photos):
         raise InputError(f"found no {'videos' if photos else 'videos or photographs'} in {', '.join(map(str, data))}")
     stills = torch.from_numpy(load_photos(photos, "the data")) if len(photos) > 1 or not videos else None
     try:
-        return Material(stills, Footage(videos, footage, PAIR_SHOT_FRAMES))
+        return Material(stills, Footage(videos, footage, SHOT_FRAMES))
     except InputError:
-        if stills is None or pairs.real_share == 1:
+        if stills is None or needs_video:
             raise
         return Material(stills, None)

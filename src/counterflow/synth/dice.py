@@ -31,6 +31,10 @@ class Dice:
         angle = self.uniform(0, math.tau, *shape)
         return torch.stack([angle.cos(), angle.sin()], -1)
 
+    def dropout(self, values: Tensor, share: float) -> Tensor:
+        """Like `F.dropout`, whose own random numbers a resumed run could not repeat."""
+        return values * ~self.chance(share, *values.shape) / (1 - share)
+
     def choose(self, weights: Tensor, count: int) -> Tensor:
         """Indices of `count` different entries in each row, with odds given by `weights`."""
         return torch.multinomial(weights, count, generator=self.generator)

@@ -93,6 +93,12 @@ def random_motion(dice: Dice, times: Tensor, centre: Tensor, radius: Tensor, att
     )
 
 
+def steady_motion(origin: Tensor, turn: Tensor, zoom: Tensor) -> Motion:
+    """Rigid layers, with centres at `origin` [B,L,T,2], turned and magnified by `turn` and `zoom` [B,L,T,1]."""
+    no_waves = origin.new_zeros(0)
+    return Motion(origin, _rotation(-turn) / zoom[..., None], no_waves, no_waves, no_waves)
+
+
 def _rotation(angle: Tensor) -> Tensor:
     cos, sin = angle.cos(), angle.sin()
     return torch.cat([cos, -sin, sin, cos], -1).unflatten(-1, (2, 2))

@@ -60,9 +60,8 @@ class Footage:
 
     def read(self, shot: Shot) -> np.ndarray:
         """uint8 [T,H,W,3]. Upright pictures are laid on their side, and all are cropped to fit."""
-        span = shot.frames[-1] - shot.frames[0] + 1
-        pictures = islice(shot.video.backwards(shot.frames[-1]), 0, span, shot.frames.step)
-        return np.stack([_fit(rgb, *self.size) for rgb in pictures][::-1])
+        frames = islice(shot.video.frames(shot.frames[0], shot.frames.step), len(shot.frames))
+        return np.stack([_fit(frame.rgb, *self.size) for frame in frames])
 
     def read_each(self, shots: Sequence[Shot]) -> Iterator[tuple[Shot, np.ndarray]]:
         """Those of `shots` that can be read, with their frames. The others are named and skipped."""

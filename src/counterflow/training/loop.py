@@ -37,6 +37,7 @@ class Recipe(nn.Module, ABC):
     model: nn.Module
     config: Any
     origin: dict[str, Any]  # its data and starting point: a run resumes only if they are the same
+    spares_weights = False  # whether a step may leave some trainable weights out of its losses
 
     @property
     def device(self) -> torch.device:
@@ -53,6 +54,12 @@ class Recipe(nn.Module, ABC):
     @abstractmethod
     def check(self) -> dict[str, float]:
         """Scores on held-out data."""
+
+    def begin(self) -> None:
+        """Called on the training device before a run's first step, but not on resuming."""
+
+    def after_step(self, progress: float) -> None:
+        """Told the share of the budget spent, once the optimiser has moved the weights."""
 
 
 @contextmanager
@@ -73,7 +80,9 @@ def train(recipe: Recipe, loop: LoopConfig, folder: Path, device: str = "auto", 
     """
     with process_group(choose_device(device)) as place:
         run = _Run(recipe.to(place), loop, folder)
-        losses_of = nn.parallel.DistributedDataParallel(recipe) if rank_count() > 1 else recipe
+        losses_of: nn.Module = recipe
+        if rank_count() > 1:
+            losses_of = nn.parallel.DistributedDataParallel(recipe, find_unused_parameters=recipe.spares_weights)
         totals, steps_summed = Counter[str](), 0
         if loop.history and run.step == 0 and rank() == 0:
             run.save({})
@@ -114,6 +123,8 @@ class _Run:
             self._resume()
         elif self.model_path.exists():
             raise InputError(f"{folder} holds a model but no state to resume from: choose another folder")
+        else:
+            recipe.begin()
 
     @property
     def progress(self) -> float:
@@ -132,6 +143,7 @@ class _Run:
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = self.loop.learning_rate * rate
             optimizer.step()
+        self.recipe.after_step(self.progress)
         self.step += 1
 
     def save(self, losses: dict[str, float]) -> dict[str, float]:

@@ -1,17 +1,18 @@
 """All that a recipe learns from: photographs and outlines for pseudo-motion, and real footage."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from counterflow.media.images import PHOTO_SIDE
 from counterflow.synth.dice import Dice
 from counterflow.synth.shapes import random_shapes
 from counterflow.training.footage import Footage, Shot
 from counterflow.training.labels import LabelCache
+from counterflow.training.loop import Recipe, seeded
 from counterflow.training.ranks import rank, rank_count
 from counterflow.training.reels import Reel, load_reel, split_into_reels
 
@@ -69,9 +70,27 @@ class Material:
             self._held_out = self._supply(self.photos[: self._kept_back], shots, shapes, device)
         return self._held_out
 
+    def whole(self, shapes: int, device: torch.device) -> Supply:
+        """Both parts together, or as much as memory holds: for scoring a model that learned from neither."""
+        shots = split_into_reels(self.footage, self.footage.shots)[0] if self.footage else []
+        return self._supply(self.photos, shots, shapes, device)
+
     def _supply(self, photos: Tensor, shots: Sequence[Shot], shapes: int, device: torch.device) -> Supply:
         photos, reel, dice = photos.to(device), None, Dice(0, device)
         if self.footage:
             reel = load_reel(self.footage, shots, self.labels, device)
             photos = torch.cat([photos, reel.stills(photos.shape[-1], min(STILLS, 4 * len(shots)))])
-        return Supply(photos, torch.cat([random_shapes(dice, 32) for _ in range(shapes // 32)]), reel, self.grain)
+        outlines = [random_shapes(dice, 32) for _ in range(shapes // 32)]
+        return Supply(photos, torch.cat(outlines or [photos.new_zeros(0)]), reel, self.grain)
+
+
+class MaterialRecipe(Recipe):
+    """A recipe that learns from `Material`, with a network that `build` makes from `config.model`."""
+
+    build: Callable[[Any], nn.Module]
+
+    def __init__(self, config: Any, material: Material) -> None:
+        super().__init__()
+        self.config, self.material, self.origin = config, material, material.origin
+        with seeded(config.loop.seed):
+            self.model = type(self).build(config.model)

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
+from einops import rearrange
 from torch import Tensor
 
+from counterflow.devices import vector
 from counterflow.synth.dice import Dice
 from counterflow.training.footage import Footage, Shot
 from counterflow.training.labels import LabelCache, ShotLabels
@@ -26,6 +28,28 @@ class Reel(NamedTuple):
         """The frames at `time` [B,T] in each `shot` [B]. A shot plays to and fro, so any time will do."""
         last = self.length[shot, None] - 1
         return self.first[shot, None] + last - (time % (2 * last) - last).abs()
+
+    def random_clips(self, dice: Dice, count: int, frames: int, seconds: float, side: int, crop: bool) -> Tensor:
+        """uint8 [count,frames,side,side,3], `seconds` apart. A short shot repeats its last frame.
+
+        With `crop`, each shows 60% to 100% of the picture's area, and half are mirrored.
+        """
+        shot = dice.index(len(self.first), count)
+        stride, last = (seconds * self.fps[shot]).round().clamp(min=1).long(), self.length[shot] - 1
+        start = (dice.uniform(0, 1, count) * (last + 1 - stride * (frames - 1)).clamp(min=1)).long()
+        time = start[:, None] + stride[:, None] * torch.arange(frames, device=dice.device)
+        pictures = self.frames[self.first[shot, None] + time.minimum(last[:, None])]
+        pictures = rearrange(pictures, "b t h w c -> b (t c) h w").float()
+        if crop:
+            stretch = dice.log_uniform(3 / 4, 4 / 3, count, 1) ** vector(0.5, -0.5, device=dice.device)
+            extent = (dice.uniform(0.6, 1, count, 1).sqrt() * stretch).clamp(max=1)
+            centre = (1 - extent) * dice.uniform(-1, 1, count, 2)
+            extent[:, 0] *= 1 - 2 * dice.index(2, count)
+            pose = torch.cat([extent.diag_embed(), centre[..., None]], -1)
+            grid = F.affine_grid(pose, list(pictures.shape), align_corners=False)
+            pictures = F.grid_sample(pictures, grid, padding_mode="border", align_corners=False)
+        pictures = F.interpolate(pictures, (side, side), mode="bilinear", antialias=True)
+        return rearrange(pictures, "b (t c) h w -> b t h w c", c=3).round().byte()
 
     def stills(self, side: int, count: int) -> Tensor:
         """Squares [count,3,side,side] cut from frames all along the reel."""

@@ -8,12 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from counterflow.devices import full_precision
+from counterflow.layers.colours import denormalise
 from counterflow.layers.conv import Residual, halving, unit_size
 from counterflow.layers.flow import warp
 from counterflow.layers.sampling import pixel_grid
 from counterflow.layers.transformer import pick_tokens
 from counterflow.methods.cwm.config import PredictorConfig
-from counterflow.methods.cwm.predictor import denormalise
 
 KINSHIP = 8  # channels that say which pixels belong together
 REACH = 3.0  # cells, beyond which the claim of a point falls away

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from counterflow.layers.colours import normalise
 from counterflow.layers.sampling import is_inside
-from counterflow.methods.cwm.predictor import normalise
 from counterflow.methods.cwm.program import Program, Stage
 from counterflow.progress import Forecast
 from counterflow.tracking.model import Found, MotionModel

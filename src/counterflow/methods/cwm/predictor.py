@@ -8,10 +8,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
-from counterflow.devices import vector
 from counterflow.methods.cwm.config import PredictorConfig
-
-MEAN, SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colours
 
 
 class Choice(NamedTuple):
@@ -39,17 +36,6 @@ class Predictor(nn.Module, ABC):
         """From normalised `frames` [B,2,3,L,L] under masks [B,2,g,g] that all hide as many patches."""
 
 
-def normalise(rgb: Tensor) -> Tensor:
-    """From [...,3,H,W] in [0, 1] to what predictors take."""
-    mean, spread = _statistics(rgb)
-    return (rgb - mean) / spread
-
-
-def denormalise(frames: Tensor) -> Tensor:
-    mean, spread = _statistics(frames)
-    return frames * spread + mean
-
-
 def resize(images: Tensor, size: tuple[int, int], antialias: bool = False) -> Tensor:
     """Bilinear, for [...,C,H,W]."""
     if images.shape[-2:] == size:
@@ -62,7 +48,3 @@ def assemble(patches: Tensor, grid: int) -> Tensor:
     """From each patch's pixels [B,g*g,p*p*3] to pictures [B,3,L,L]."""
     side = round((patches.shape[-1] / 3) ** 0.5)
     return rearrange(patches, "b (h w) (i j c) -> b c (h i) (w j)", h=grid, i=side, c=3)
-
-
-def _statistics(like: Tensor) -> tuple[Tensor, ...]:
-    return vector(*MEAN, *SPREAD, device=like.device).view(2, 3, 1, 1).unbind()

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from counterflow.devices import mixed_precision
+from counterflow.layers.colours import normalise
 from counterflow.methods.cwm.losses import choice_surprise, reconstruction_error
 from counterflow.methods.cwm.masks import draw_masks, mask_pixels
 from counterflow.methods.cwm.network import CwmNetwork, build_predictor
 from counterflow.methods.cwm.pairs import make_pairs
-from counterflow.methods.cwm.predictor import Prediction, normalise
+from counterflow.methods.cwm.predictor import Prediction
 from counterflow.methods.cwm.training_config import PredictorTraining
 from counterflow.synth.dice import Dice
 from counterflow.training.loop import Recipe, seeded

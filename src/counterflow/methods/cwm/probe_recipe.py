@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from counterflow.devices import mixed_precision
+from counterflow.layers.colours import normalise
 from counterflow.methods.cwm.config import PROGRAMS
 from counterflow.methods.cwm.counterfactual import Experiment, soft_location
 from counterflow.methods.cwm.layered import LayeredPredictor
@@ -16,7 +17,7 @@ from counterflow.methods.cwm.losses import reconstruction_error
 from counterflow.methods.cwm.masks import draw_masks
 from counterflow.methods.cwm.network import CwmNetwork
 from counterflow.methods.cwm.pairs import Pairs, make_pairs
-from counterflow.methods.cwm.predictor import Predictor, normalise, resize
+from counterflow.methods.cwm.predictor import Predictor, resize
 from counterflow.methods.cwm.training_config import ProbeTraining
 from counterflow.methods.cwm.two_stream import TwoStreamPredictor
 from counterflow.synth.dice import Dice

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from counterflow.devices import vector
+from counterflow.layers.colours import denormalise, normalise
 from counterflow.methods.cwm.config import ProbeConfig
-from counterflow.methods.cwm.predictor import denormalise, normalise
 
 COLOURS = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0)}
 

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
+from counterflow.layers.colours import denormalise, normalise
 from counterflow.layers.conv import Residual, halving, unit_size
 from counterflow.layers.flow import all_pairs, look_up, neighbours, resize_maps, smooth, upsample_convex, warp
 from counterflow.layers.sampling import pixel_grid, window_offsets
@@ -18,7 +19,7 @@ from counterflow.methods.cwm.alignment import Pixels, align
 from counterflow.methods.cwm.config import TRANSPORT_PATCH as PATCH
 from counterflow.methods.cwm.config import PredictorConfig
 from counterflow.methods.cwm.masks import mask_pixels
-from counterflow.methods.cwm.predictor import Choice, Prediction, Predictor, denormalise, normalise
+from counterflow.methods.cwm.predictor import Choice, Prediction, Predictor
 
 LOOKS = 32  # channels that are matched
 WINDOW = 7  # side of the square of displacements tried

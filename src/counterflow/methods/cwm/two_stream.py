@@ -6,10 +6,11 @@ Attributes have the names of the authors' checkpoint.
 import torch
 from torch import Tensor, nn
 
+from counterflow.layers.colours import normalise
 from counterflow.layers.transformer import Mlp, PatchEmbed, attend, layer_norm, pick_tokens, sinusoids, xavier_linears
 from counterflow.methods.cwm.config import PredictorConfig
 from counterflow.methods.cwm.masks import mask_pixels
-from counterflow.methods.cwm.predictor import assemble, normalise
+from counterflow.methods.cwm.predictor import assemble
 
 EXCHANGE_EVERY = 4  # blocks
 

@@ -16,8 +16,7 @@ from counterflow.methods.fast.recovery import candidates
 from counterflow.methods.fast.search import MIDDLE
 from counterflow.synth.dice import Dice
 from counterflow.training.lessons import Labels, Lesson
-from counterflow.training.loop import Recipe, seeded
-from counterflow.training.material import Material, Supply
+from counterflow.training.material import MaterialRecipe, Supply
 
 REACH = 46.0  # pixels from the guess that the coarsest level can see
 
@@ -35,16 +34,11 @@ class Attempt(NamedTuple):
         return self.workings.estimate
 
 
-class TrackerRecipe(Recipe):
+class TrackerRecipe(MaterialRecipe):
     kind = "fast"
+    build = FastNetwork
     model: FastNetwork
     config: TrackerTraining
-
-    def __init__(self, config: TrackerTraining, material: Material) -> None:
-        super().__init__()
-        self.config, self.material, self.origin = config, material, material.origin
-        with seeded(config.loop.seed):
-            self.model = FastNetwork(config.model)
 
     def forward(self, seed: int, step: int) -> dict[str, Tensor]:
         attempts, distinctness = self._practise(seed, self.material.training(step, self.config.shapes, self.device))

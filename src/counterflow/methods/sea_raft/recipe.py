@@ -10,23 +10,17 @@ from counterflow.methods.sea_raft.network import Estimate, SeaRaft
 from counterflow.synth.dice import Dice
 from counterflow.training.labels import USABLE_SLACK
 from counterflow.training.lessons import Lesson
-from counterflow.training.loop import Recipe, seeded
-from counterflow.training.material import Material, Supply
+from counterflow.training.material import MaterialRecipe, Supply
 
 DISCOUNT = 0.85  # of each estimate's loss against the next one's
 SHAPES = 256
 
 
-class SeaRaftRecipe(Recipe):
+class SeaRaftRecipe(MaterialRecipe):
     kind = "sea-raft"
+    build = SeaRaft
     model: SeaRaft
     config: SeaRaftTraining
-
-    def __init__(self, config: SeaRaftTraining, material: Material) -> None:
-        super().__init__()
-        self.config, self.material, self.origin = config, material, material.origin
-        with seeded(config.loop.seed):
-            self.model = SeaRaft(config.model)
 
     def forward(self, seed: int, step: int) -> dict[str, Tensor]:
         estimates, label, usable = self._practise(seed, self.material.training(step, SHAPES, self.device))

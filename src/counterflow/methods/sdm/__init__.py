@@ -1,0 +1,1 @@
+"""SDM (Knobel, Zisserman and Asano, 2026): dominant and residual motion, on frozen image features."""

@@ -1,0 +1,1 @@
+"""W2Rep (Huang et al., 2026): image features that are trained by predicting across time."""

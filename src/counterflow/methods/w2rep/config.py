@@ -1,0 +1,91 @@
+"""Settings of W2Rep and of its training. The defaults are the paper's ViT-B."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from counterflow.errors import InputError
+from counterflow.training.config import FootageConfig, LoopConfig, check_least
+
+Variant = Literal["full", "cross-frame-only", "same-frame-only", "no-offset", "source-stop-gradient", "zero-context"]
+Readout = Literal["joint", "independent"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class W2RepConfig:
+    variant: Variant = "full"
+    """A row of the paper's Table 2."""
+    frames: int = 8
+    frame_seconds: float = 0.25
+    """Time between a clip's frames."""
+    side: int = 224
+    patch: int = 16
+    width: int = 768
+    depth: int = 12
+    heads: int = 12
+    context_tokens: int = 16
+    """Tokens in z(V), the summary of a clip."""
+    predictor_width: int = 384
+    predictor_depth: int = 6
+    mask_blocks: int = 4
+    """Blocks of patches that are hidden in every frame, and predicted."""
+
+    def __post_init__(self) -> None:
+        check_least(self, frames=4, frame_seconds=1e-3, patch=1, side=6 * self.patch, depth=1, heads=1, mask_blocks=1)
+        check_least(self, context_tokens=1, predictor_depth=1, width=8, predictor_width=8)
+        if self.side % self.patch or any(w % 8 or w % self.heads for w in (self.width, self.predictor_width)):
+            raise InputError("side must be a multiple of patch, and both widths of 8 and of heads")
+
+    @property
+    def grid(self) -> int:
+        return self.side // self.patch
+
+
+@dataclass(frozen=True, kw_only=True)
+class W2RepTraining:
+    loop: LoopConfig
+    model: W2RepConfig = W2RepConfig()
+    footage: FootageConfig = FootageConfig(frame_area=240 * 427)
+    clips: int = 32
+    """Clips in each process's batch."""
+    real_share: float = 1.0
+    """Share of them that are real video. The others are pseudo-motion."""
+    momentum: float = 0.996
+    """Share of the target encoder that is kept at the first step. It rises to 1."""
+    check_clips: int = 128
+    """Clips of each kind in the held-out check."""
+
+    def __post_init__(self) -> None:
+        check_least(self, clips=2, real_share=0, momentum=0, check_clips=4)
+        if max(self.real_share, self.momentum) > 1:
+            raise InputError("real_share and momentum must be at most 1")
+
+
+_SMALL = W2RepConfig(
+    side=64, patch=8, width=96, depth=4, heads=4, context_tokens=8, predictor_width=96, predictor_depth=3, mask_blocks=2
+)
+_SMALL_FRAMES = FootageConfig(frame_area=120 * 213)
+PRESETS = {
+    "debug": W2RepTraining(
+        loop=LoopConfig(steps=10, warmup_steps=2, save_every=5),
+        model=replace(_SMALL, frames=4, side=48, width=16, depth=1, predictor_width=16, predictor_depth=1),
+        footage=_SMALL_FRAMES,
+        clips=4,
+        real_share=0.5,
+        momentum=0.9,
+        check_clips=4,
+    ),
+    "laptop": W2RepTraining(
+        loop=LoopConfig(steps=4_000, learning_rate=2e-3, warmup_steps=100),
+        model=_SMALL,
+        footage=_SMALL_FRAMES,
+        clips=16,
+        real_share=0.5,
+        momentum=0.99,
+    ),
+    # For 8 processes.
+    "paper": W2RepTraining(
+        loop=LoopConfig(
+            steps=100_000, optimizer="adamw", learning_rate=1e-3, weight_decay=0.2, warmup_steps=10_000, save_every=2000
+        )
+    ),
+}

@@ -1,0 +1,150 @@
+"""W2Rep's encoder, its slowly moving copy, and the predictor that trains them."""
+
+import copy
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from counterflow.devices import mixed_precision
+from counterflow.layers.colours import standardise_rgb
+from counterflow.layers.sampling import pixel_grid, rescale
+from counterflow.layers.transformer import Block, CrossAttention, PatchEmbed, encode_places, layer_norm, pick_tokens
+from counterflow.methods.w2rep.config import Readout, W2RepConfig
+from counterflow.methods.w2rep.masks import Masks
+from counterflow.transfer.backbone import Backbone
+
+INITIAL_SPREAD = 0.02
+
+
+class Encoder(nn.Module):
+    """Takes uint8 clips [B,T,H,W,3]. A lone image is a clip of one frame."""
+
+    def __init__(self, config: W2RepConfig) -> None:
+        super().__init__()
+        self.config, self.embed = config, PatchEmbed(3, config.width, config.patch)
+        self.context = nn.Parameter(INITIAL_SPREAD * torch.randn(config.context_tokens, config.width))
+        self.blocks = nn.ModuleList(Block(config.width, config.heads) for _ in range(config.depth))
+        self.norm, self.context_norm = layer_norm(config.width), layer_norm(config.width)
+        _initialise(self, self.blocks)
+
+    def forward(self, clips: Tensor, visible: Tensor | None = None) -> Tensor:
+        """Features [B,T*M,D] of all patches, or of the `visible` [B,M]: the others are dropped unseen."""
+        return self.norm(self.layers(clips, visible)[-1])
+
+    def layers(self, clips: Tensor, visible: Tensor | None = None) -> list[Tensor]:
+        outputs = [self._tokens(clips, visible)]
+        with mixed_precision(clips.device):
+            for block in self.blocks:
+                outputs.append(block(outputs[-1]))
+        return outputs[1:]
+
+    def summarise(self, clips: Tensor, visible: Tensor | None = None) -> Tensor:
+        """z(V): a few tokens [B,K,D] for each whole clip."""
+        tokens = torch.cat([self.context.expand(len(clips), -1, -1), self._tokens(clips, visible)], 1)
+        wanted = torch.arange(len(self.context), device=clips.device).expand(len(clips), -1)
+        with mixed_precision(clips.device):
+            for block in self.blocks:
+                tokens = block(tokens, wanted=wanted if block is self.blocks[-1] else None)
+        return self.context_norm(tokens)
+
+    def _tokens(self, clips: Tensor, visible: Tensor | None) -> Tensor:
+        length, grid, half = clips.shape[1], clips.shape[2] // self.config.patch, self.config.width // 2
+        # A larger picture than was trained on spans the same range of places.
+        places = rescale(pixel_grid(grid, grid, device=clips.device).flatten(0, 1), self.config.grid / grid)
+        time = torch.arange(length, device=clips.device).float()[:, None, None]
+        code = torch.cat(torch.broadcast_tensors(encode_places(time, half), encode_places(places, half)), -1)
+        tokens = self.embed(standardise_rgb(clips)).unflatten(1, (length, -1)) + code
+        return (tokens if visible is None else tokens.take_along_dim(visible[:, None, :, None], 2)).flatten(1, 2)
+
+
+class Predictor(nn.Module):
+    def __init__(self, config: W2RepConfig) -> None:
+        super().__init__()
+        self.config, width, depth = config, config.predictor_width, range(config.predictor_depth)
+        self.source_in, self.context_in = nn.Linear(config.width, width), nn.Linear(config.width, width)
+        self.mask_token = nn.Parameter(INITIAL_SPREAD * torch.randn(width))
+        self.offset_in = nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Linear(width, width))
+        self.gates = nn.ModuleList(nn.Linear(width, width) for _ in depth)
+        self.consults = nn.ModuleList(CrossAttention(width, config.heads) for _ in depth)
+        self.blocks = nn.ModuleList(Block(width, config.heads) for _ in depth)
+        self.out = nn.Sequential(layer_norm(width), nn.Linear(width, config.width))
+        _initialise(self, self.blocks)
+
+    def forward(self, source: Tensor, context: Tensor, offsets: Tensor, masks: Masks) -> Tensor:
+        """Features [B,K,Q,D] of the queried patches, in the frames that are `offsets` [B,K] from the source."""
+        width, each = self.config.predictor_width, offsets.shape[1]
+        code = encode_places(pixel_grid(self.config.grid, self.config.grid, device=source.device), width)
+        seen, asked = (pick_tokens(code.view(1, -1, width), numbers) for numbers in masks)
+        tokens = torch.cat([asked + self.mask_token, seen + self.source_in(source)], 1)
+        tokens, context = (part.repeat_interleave(each, 0) for part in (tokens, self.context_in(context)))
+        offset = self.offset_in(encode_places(offsets.reshape(-1, 1, 1).float(), width))
+        wanted = torch.arange(asked.shape[1], device=source.device).expand(len(tokens), -1)
+        with mixed_precision(source.device):
+            for gate, consult, block in zip(self.gates, self.consults, self.blocks, strict=True):
+                tokens = tokens + gate(offset) * consult(tokens, context)
+                tokens = block(tokens, wanted=wanted if block is self.blocks[-1] else None)
+        return self.out(tokens).unflatten(0, (-1, each))
+
+
+class W2RepNetwork(Backbone):
+    """`target`, the moving average, is the encoder that is used. The rest serves training and its diagnostics."""
+
+    kind = "w2rep"
+    config: W2RepConfig
+
+    def __init__(self, config: W2RepConfig) -> None:
+        super().__init__()
+        self.config, self.student, self.predictor = config, Encoder(config), Predictor(config)
+        self.target = copy.deepcopy(self.student)
+
+    def source(self, clips: Tensor, frame: Tensor, masks: Masks) -> Tensor:
+        """h_s: the visible patches of each clip's `frame` [B], encoded alone."""
+        return self.student(pick_frames(clips, frame[:, None]), masks.visible)
+
+    def context(self, clips: Tensor, masks: Masks) -> Tensor:
+        if self.config.variant in ("zero-context", "same-frame-only"):
+            return torch.zeros_like(self.student.context).expand(len(clips), -1, -1)
+        return self.student.summarise(clips, masks.visible)
+
+    def predict_same(self, source: Tensor, masks: Masks) -> Tensor:
+        nothing = torch.zeros_like(self.student.context).expand(len(source), -1, -1)
+        return self.predictor(source, nothing, source.new_zeros(len(source), 1), masks)
+
+    def predict_across(self, source: Tensor, context: Tensor, offsets: Tensor, masks: Masks) -> Tensor:
+        source = source.detach() if self.config.variant == "source-stop-gradient" else source
+        return self.predictor(source, context, offsets * (self.config.variant != "no-offset"), masks)
+
+    @torch.no_grad()
+    def targets(self, frames: Tensor, masks: Masks) -> Tensor:
+        """What there is to predict [B,K,Q,D], from whole `frames` [B,K,S,S,3] that are each encoded alone."""
+        features = F.layer_norm(self.frame_features(frames), (self.config.width,))
+        return features.take_along_dim(masks.queries[:, None, :, None], 2)
+
+    def frame_features(self, frames: Tensor) -> Tensor:
+        """[B,K,P,D]."""
+        return self.target(frames.flatten(0, 1)[:, None]).unflatten(0, frames.shape[:2])
+
+    def pooled(self, prepared: Tensor, readout: Readout = "joint") -> Tensor:
+        return self.target(prepared).mean(1) if readout == "joint" else self.frame_features(prepared).mean((1, 2))
+
+    def patches(self, prepared: Tensor) -> Tensor:
+        layers = self.target.layers(prepared[:, prepared.shape[1] // 2, None])
+        quarters = sorted({math.ceil(len(layers) * share / 4) - 1 for share in range(1, 5)})
+        return torch.cat([self.target.norm(layers[at]) for at in quarters], -1).unflatten(1, (self.config.grid, -1))
+
+
+def pick_frames(clips: Tensor, frames: Tensor) -> Tensor:
+    return clips[torch.arange(len(clips), device=clips.device)[:, None], frames]
+
+
+def _initialise(network: nn.Module, blocks: nn.ModuleList) -> None:
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear):
+            nn.init.trunc_normal_(layer.weight, std=INITIAL_SPREAD)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+    for number, block in enumerate(blocks, 1):
+        for name in ("attn.proj.weight", "mlp.fc2.weight"):
+            block.get_parameter(name).data /= math.sqrt(2 * number)

@@ -1,0 +1,50 @@
+"""A backbone with a linear head, which labels whole clips or marks a mask in them."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from counterflow.evaluation.probes import Probe
+from counterflow.training.checkpoint import save_checkpoint
+from counterflow.transfer.backbone import Backbone
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierConfig:
+    labels: list[str]
+    width: int
+    per_patch: bool = False
+
+
+class Classifier(nn.Module):
+    def __init__(self, backbone: nn.Module, config: ClassifierConfig) -> None:
+        super().__init__()
+        assert isinstance(backbone, Backbone)
+        self.backbone, self.config, self.head = backbone, config, nn.Linear(config.width, len(config.labels))
+
+    @classmethod
+    def from_probe(cls, backbone: Backbone, probe: Probe, labels: list[str], per_patch: bool = False) -> Self:
+        classifier = cls(backbone, ClassifierConfig(labels=labels, width=probe.weight.shape[1], per_patch=per_patch))
+        classifier.head.load_state_dict(probe._asdict())
+        return classifier.to(backbone.device).eval()
+
+    def forward(self, prepared: Tensor) -> Tensor:
+        """Logits [B,K], or [B,h,w,K] for patches."""
+        return self.head(self.backbone.patches(prepared) if self.config.per_patch else self.backbone.pooled(prepared))
+
+    @torch.no_grad()
+    def mask(self, prepared: Tensor, height: int, width: int) -> Tensor:
+        """bool [B,height,width], for each clip's middle frame."""
+        outside, inside = self(prepared).unbind(-1)
+        return F.interpolate((inside - outside)[:, None], (height, width), mode="bilinear")[:, 0] > 0
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": self.backbone.kind, "backbone": asdict(self.backbone.config), "head": asdict(self.config)}
+
+    def save(self, path: Path) -> None:
+        # The head has its features' scales folded in, which half precision would blur.
+        save_checkpoint(path, self.state_dict(), kind="classifier", model=self.describe())
