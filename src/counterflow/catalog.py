@@ -23,6 +23,8 @@ from counterflow.methods.cwm.program import Program
 from counterflow.methods.fast.config import FastConfig
 from counterflow.methods.fast.model import FastModel
 from counterflow.methods.fast.network import FastNetwork
+from counterflow.methods.mmcc.config import MmccConfig
+from counterflow.methods.mmcc.network import MmccNetwork
 from counterflow.methods.mosi.config import MosiConfig
 from counterflow.methods.mosi.network import MosiNetwork
 from counterflow.methods.sdm.config import SdmConfig
@@ -58,6 +60,7 @@ KINDS: dict[str, Callable[..., nn.Module]] = {
     "mosi": lambda **config: MosiNetwork(MosiConfig(**config)),
     "w2rep": lambda **config: W2RepNetwork(W2RepConfig(**config)),
     "sdm": lambda **config: SdmNetwork(SdmConfig(**config)),
+    "mmcc": lambda **config: MmccNetwork(MmccConfig(**config)),
     "dinov2": lambda **config: FrozenDino(DinoConfig(**config)),
     "classifier": lambda kind, backbone, head: Classifier(KINDS[kind](**backbone), ClassifierConfig(**head)),
 }
@@ -68,6 +71,7 @@ IN_WORDS = {
     MosiNetwork: "a MoSI model",
     W2RepNetwork: "a W2Rep model",
     SdmNetwork: "an SDM model",
+    MmccNetwork: "an MMCC model",
     Backbone: "mosi, w2rep, sdm, dinov2 or weights of one of their kinds",
     Classifier: "a classifier that transfer wrote",
 }

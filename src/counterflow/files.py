@@ -5,6 +5,9 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from counterflow.errors import InputError
 
@@ -39,6 +42,21 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def read_text(path: Path, most_mb: int) -> str:
+    if path.stat().st_size > most_mb * 10**6:
+        raise InputError(f"{path} is over the limit of {most_mb} MB for such a file")
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text") from error
+
+
+def write_arrays(path: PathLike, **arrays: Any) -> None:
+    """An `.npz` of plain arrays."""
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def suffix_among(path: PathLike, suffixes: Sequence[str]) -> str:

@@ -6,7 +6,9 @@ MIN_SIDE = 8
 MAX_SIDE = 8192
 MAX_POINTS = 100_000
 MAX_POSITIONS = 500_000_000  # points x frames; the result takes 13 bytes for each
-MAX_POINTS_FILE_BYTES = 50_000_000
+MAX_TABLE_MB = 50  # of points, sentences or a split; and of a subtitle file
+MAX_TRACKS_MB = 50_000
+MAX_EXAMPLES = 50_000  # labelled clips, all of which are held in memory at a small size
 
 
 def check_picture_size(width: int, height: int, name: str) -> None:

@@ -3,7 +3,11 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
+
+from counterflow.errors import InputError
 
 Progress = Callable[[int, int], None]  # (steps done, steps in all)
 Item = TypeVar("Item")
@@ -17,6 +21,15 @@ def reporting(items: Iterable[Item], total: int, progress: Progress | None) -> I
         yield item
         if progress:
             progress(done, total)
+
+
+@contextmanager
+def skipping(path: Path) -> Iterator[None]:
+    """A block that may find its file unusable. The file is then named, and the job goes on."""
+    try:
+        yield
+    except InputError as error:
+        log.warning("skipping %s: %s", path.name, error)
 
 
 class Forecast:

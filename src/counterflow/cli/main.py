@@ -2,11 +2,12 @@
 
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 
 from tyro.conf import Suppress
 
+from counterflow.cli import mosi, sdm, transfer, w2rep
 from counterflow.cli.adapt import adapt
 from counterflow.cli.bench import bench
 from counterflow.cli.draw import DRAWINGS
@@ -21,17 +22,28 @@ from counterflow.cli.train import train
 from counterflow.errors import InputError
 
 
-def draw(arguments: Suppress[Sequence[str]] = ()) -> None:
-    """Draw one of the Opt-CWM paper's figures."""
-    dispatch("counterflow draw", DRAWINGS, arguments)
+def group(name: str, commands: Iterable[Callable[..., None]], about: str) -> Callable[..., None]:
+    """A command that has subcommands of its own."""
+
+    def command(arguments: Suppress[Sequence[str]] = ()) -> None:
+        dispatch(f"counterflow {name}", commands, arguments, about)
+
+    command.__name__, command.__doc__ = name, about
+    return command
 
 
-def study(arguments: Suppress[Sequence[str]] = ()) -> None:
-    """Rerun one of the Opt-CWM paper's experiments."""
-    dispatch("counterflow study", STUDIES, arguments)
-
-
-GROUPS = {group.__name__: group for group in (train, draw, study)}  # which have subcommands of their own
+GROUPS = {
+    command.__name__: command
+    for command in (
+        train,
+        group("draw", DRAWINGS, "Draw one of the Opt-CWM paper's figures."),
+        group("study", STUDIES, "Rerun one of the Opt-CWM paper's experiments."),
+        group("mosi", mosi.COMMANDS, "See where a video moves, with a network that learned from photographs."),
+        group("w2rep", w2rep.COMMANDS, "Embed and search clips, with features that learned by predicting in time."),
+        group("sdm", sdm.COMMANDS, "Split a video's motion into the dominant one and the rest."),
+        group("transfer", transfer.COMMANDS, "Teach one of those models your own labels or masks."),
+    )
+}
 COMMANDS: list[Callable[..., None]] = [track, flow, adapt, probe, example, evaluate, bench, *GROUPS.values()]
 
 

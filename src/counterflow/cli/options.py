@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stderr
 from functools import partial, wraps
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +13,8 @@ import tyro
 from tyro.conf import arg
 
 from counterflow.errors import InputError
-from counterflow.files import check_outputs, suffix_among
+from counterflow.extras import require_extra
+from counterflow.files import PathLike, check_outputs, suffix_among
 from counterflow.media.sources import read_picture
 from counterflow.media.writer import PICTURE_SUFFIXES
 
@@ -24,6 +24,12 @@ Counterfactual = Annotated[
     str, arg(metavar="NAME|FILE", help="cwm-small, opt-cwm or a path, with any options, as in cwm-small:masks=4.")
 ]
 Device = Annotated[str, arg(help="A torch device, such as cpu or cuda. auto takes CUDA if there is one.")]
+Weights = Annotated[str, arg(metavar="NAME|FILE", help="The shipped model's name, or a path to what train wrote.")]
+OneVideo = Annotated[Path, arg(metavar="VIDEO", help="A video, a TIFF stack or a folder of frames.")]
+Data = Annotated[tuple[Path, ...], arg(metavar="FOLDER", help="Videos and photographs, or folders of them.")]
+Narrated = Annotated[tuple[Path, ...], arg(metavar="FOLDER", help="Videos, with any subtitles or tables of sentences.")]
+Whisper = Annotated[str, arg(metavar="NAME|FOLDER", help="The model that transcribes a video with no subtitles.")]
+Json = Annotated[Path | None, arg(help="Also write the result here, as .json.")]
 Baselines = Annotated[bool, arg(help="Also run the baselines: no motion, Lucas-Kanade and DIS.")]
 
 
@@ -52,8 +58,8 @@ def dispatch(prog: str, commands: Iterable[Callable[..., None]], arguments: Sequ
 
 
 def with_baselines(models: tuple[str, ...], baselines: bool) -> list[str]:
-    if baselines and not find_spec("cv2"):
-        raise InputError("the baselines need OpenCV: run pip install opencv-python-headless, or pass --no-baselines")
+    if baselines:
+        require_extra("baselines", "running without --no-baselines")
     return list(dict.fromkeys([*models, *(("dis", "lucas-kanade", "no-motion") if baselines else ())]))
 
 
@@ -71,22 +77,23 @@ def parse_point(text: str) -> tuple[float, float]:
     return x, y
 
 
+def check_output(path: Path | None, suffixes: Sequence[str], inputs: Iterable[PathLike | None] = ()) -> str:
+    """The suffix of an output, if one is wanted, once it is known that it can be written."""
+    suffix = suffix_among(path, suffixes) if path else ""
+    check_outputs([path], inputs)
+    return suffix
+
+
 def read_pair(a: Path, b: Path, picture: Path) -> tuple[np.ndarray, np.ndarray]:
     """Two pictures, once it is known that the `picture` to be made of them can be written."""
-    suffix_among(picture, PICTURE_SUFFIXES)
-    check_outputs([picture], [a, b])
+    check_output(picture, PICTURE_SUFFIXES, [a, b])
     return read_picture(a), read_picture(b)
 
 
 def check_json(path: Path | None) -> None:
-    if path:
-        suffix_among(path, [".json"])
-        check_outputs([path])
+    check_output(path, [".json"])
 
 
 def check_figure(path: Path | None) -> None:
-    if path:
-        suffix_among(path, PICTURE_SUFFIXES)
-        check_outputs([path])
-        if not find_spec("matplotlib"):
-            raise InputError("charts need Matplotlib: run pip install matplotlib")
+    if check_output(path, PICTURE_SUFFIXES):
+        require_extra("charts", "a chart")

@@ -15,7 +15,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from counterflow.drawing.sheets import Panel, draw_sheet
 from counterflow.files import atomic_path
+from counterflow.media.writer import write_picture
 from counterflow.progress import Progress
 
 HEADINGS = {"delta_avg": "δavg", "AD_with_queries": "AD+queries"}
@@ -61,6 +63,22 @@ def print_scores(results: Sequence[dict[str, Any]]) -> None:
         digits = 3 if title == "flow" else 1
         cells = [[row["model"], *(f"{row['scores'][name]:.{digits}f}" for name in names)] for row in rows]
         print_table(f"{title} (n = {len(rows[0]['items'])})", header, cells)
+
+
+def show_columns(title: str, columns: dict[str, dict[str, float]], json_path: Path | None) -> None:
+    """A table with a row for each score."""
+    names = dict.fromkeys(name for column in columns.values() for name in column)
+    cells = [
+        [name.replace("_", " "), *(f"{one.get(name, math.nan):.3f}" for one in columns.values())] for name in names
+    ]
+    print_table(title, ["", *columns], cells)
+    if json_path:
+        write_json(json_path, columns)
+
+
+def show_sheet(path: Path, rows: Sequence[Sequence[Panel]], height: int = 224) -> None:
+    write_picture(path, draw_sheet(rows, height))
+    print(f"Wrote {path}")
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import tyro
 from tyro.conf import OmitArgPrefixes, arg
 
-from counterflow.cli.options import Device, dispatch
+from counterflow.cli.options import Data, Device, Narrated, Whisper, dispatch
 from counterflow.cli.show import progress_bar
 from counterflow.errors import InputError
 from counterflow.methods.cwm.training_config import PREDICTOR_PRESETS, PROBE_PRESETS, ProbeTraining
 from counterflow.methods.fast import config as fast
+from counterflow.methods.mmcc import config as mmcc
 from counterflow.methods.mosi import config as mosi
 from counterflow.methods.sdm import config as sdm
 from counterflow.methods.sea_raft import config as sea_raft
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 Out = Annotated[Path, arg(help="The run's folder. If it holds a stopped run, that run goes on.")]
 Preset = Annotated[str, arg(help="laptop; debug, for a run of seconds; or paper, where the paper has one.")]
 Init = Annotated[str | None, arg(help="Start from these weights: a model's name, or a path.")]
-Data = Annotated[tuple[Path, ...], arg(metavar="FOLDER", help="Videos and photographs, or folders of them.")]
 Command = Callable[..., None]
 ABOUT = {
     "predictor": "Teach Opt-CWM's next-frame predictor, with real pairs of frames and pseudo-motion.",
@@ -51,6 +51,7 @@ def train(arguments: tyro.conf.Suppress[Sequence[str]] = ()) -> None:
         "mosi": (partial(_plain, "mosi"), mosi.PRESETS),
         "w2rep": (partial(_plain, "w2rep"), w2rep.PRESETS),
         "sdm": (partial(_plain, "sdm"), sdm.PRESETS),
+        "mmcc": (_mmcc, mmcc.PRESETS),
     }
     if arguments and arguments[0] in recipes and early.preset not in (presets := recipes[arguments[0]][1]):
         raise InputError(f"this recipe's presets are {', '.join(presets)}, and not {early.preset}")
@@ -156,6 +157,27 @@ def _distill(defaults: Any) -> Command:
             teach.distill(config, videos, teacher, job, photos, labels, labelling, footage, progress)
 
     return distill
+
+
+def _mmcc(defaults: mmcc.MmccTraining) -> Command:
+    def command(
+        data: Narrated,
+        /,
+        whisper: Whisper = mmcc.WHISPER,
+        out: Out = Path("runs/mmcc"),
+        preset: Preset = "laptop",
+        init: Init = None,
+        device: Device = "auto",
+        config: OmitArgPrefixes[mmcc.MmccTraining] = defaults,
+    ) -> None:
+        """Teach MMCC what comes next, from narrated videos."""
+        from counterflow.studies.teach import teach_mmcc
+
+        with training_job(out, init, device) as job, progress_bar("Reading") as progress:
+            teach_mmcc(config, data, whisper, job, progress)
+
+    command.__name__ = "mmcc"
+    return command
 
 
 @contextmanager

@@ -1,11 +1,18 @@
 """Finding the videos and photographs among files and folders."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from counterflow.errors import InputError
 from counterflow.media.images import ImagePages, image_files
+from counterflow.media.sources import open_video
+from counterflow.media.video import Video
+from counterflow.progress import skipping
+
+Result = TypeVar("Result")
 
 CLIP_SUFFIXES = {
     *(".3gp", ".avi", ".flv", ".gif", ".h264", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
@@ -13,14 +20,19 @@ CLIP_SUFFIXES = {
 }
 
 
+def files_under(path: Path) -> list[Path]:
+    """The file itself, or a folder's files at any depth, but for hidden ones."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    below = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
+    return sorted(file for file in below if file.is_file()) if path.is_dir() else [path]
+
+
 def find_material(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
     """The single images and the videos that `paths` are, or hold at any depth. A TIFF stack is a video."""
     images, videos = [], []
     for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist")
-        below = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
-        files = sorted(file for file in below if file.is_file()) if path.is_dir() else [path]
+        files = files_under(path)
         singles = [file for file in image_files(files) if not _is_stack(file)]
         others = set(files) - set(singles)
         images += singles
@@ -42,3 +54,15 @@ def _is_stack(path: Path) -> bool:
     with suppress(InputError):
         return path.suffix.lower() in (".tif", ".tiff") and len(ImagePages(path)) > 1
     return False
+
+
+def open_each(paths: Iterable[Path], use: Callable[[Video], Result]) -> Iterator[tuple[Path, Result]]:
+    """What `use` makes of each video. One that cannot be read is named and skipped."""
+    for path in paths:
+        with skipping(path):
+            yield path, use(open_video(path))
+
+
+def find_media(paths: Iterable[Path]) -> list[Path]:
+    """Every image and video among `paths`, each an item of its own."""
+    return sorted(chain(*find_material(paths)))

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageOps
 from counterflow.errors import InputError
 from counterflow.limits import check_picture_size
 from counterflow.media.pixels import to_rgb
-from counterflow.progress import log
+from counterflow.progress import skipping
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 PHOTO_SIDE = 320
@@ -86,16 +86,16 @@ def load_photos(paths: Sequence[Path], name: str, side: int = PHOTO_SIDE) -> np.
     """The middle square of every image, as uint8 [N,3,side,side]. One that cannot be read is named and skipped."""
     photos, count = np.empty((len(paths), 3, side, side), np.uint8), 0
     for path in paths:
-        try:
-            image = Image.fromarray(to_rgb(ImagePages(path)[0], name=str(path)))
-        except InputError as error:
-            log.warning("skipping %s: %s", path.name, error)
-            continue
-        photos[count] = np.asarray(ImageOps.fit(image, (side, side))).transpose(2, 0, 1)
-        count += 1
+        with skipping(path):
+            photos[count] = middle_square(to_rgb(ImagePages(path)[0], name=str(path)), side)
+            count += 1
     if count < 2:
         raise InputError(f"{name} must be a folder of at least 2 photographs; found {count}")
     return photos[:count]
+
+
+def middle_square(rgb: np.ndarray, side: int = PHOTO_SIDE) -> np.ndarray:
+    return np.asarray(ImageOps.fit(Image.fromarray(rgb), (side, side))).transpose(2, 0, 1)
 
 
 def _count_pages(image: Image.Image) -> int:

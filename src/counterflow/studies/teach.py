@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,11 @@ from counterflow.methods.cwm.training_config import PredictorTraining, ProbeTrai
 from counterflow.methods.fast.config import TrackerTraining
 from counterflow.methods.fast.network import FastNetwork
 from counterflow.methods.fast.recipe import TrackerRecipe
+from counterflow.methods.mmcc.config import MmccTraining
+from counterflow.methods.mmcc.network import MmccNetwork
+from counterflow.methods.mmcc.nodes import Reader
+from counterflow.methods.mmcc.recipe import MmccRecipe
+from counterflow.methods.mmcc.stories import find_stories
 from counterflow.methods.mosi.config import MosiTraining
 from counterflow.methods.mosi.network import MosiNetwork
 from counterflow.methods.mosi.recipe import MosiRecipe
@@ -42,7 +48,7 @@ from counterflow.training.footage import Footage
 from counterflow.training.labels import LabelCache
 from counterflow.training.loop import Recipe, Report, train
 from counterflow.training.material import Material
-from counterflow.training.ranks import process_group
+from counterflow.training.ranks import process_group, rank, rank_count, wait_for_peers
 
 SHOT_FRAMES = 128
 
@@ -132,6 +138,20 @@ def teach_w2rep(config: W2RepTraining, data: Sequence[Path], job: Job) -> Path:
 def teach_sdm(config: SdmTraining, data: Sequence[Path], job: Job) -> Path:
     material = read_material(data, config.footage, config.real_share == 1)
     return job.teach(SdmNetwork, SdmRecipe, config, material, job.out / "features")
+
+
+def teach_mmcc(config: MmccTraining, data: Sequence[Path], whisper: str, job: Job, progress: Progress | None) -> Path:
+    """Stories that a table marks for testing are left out."""
+    start, stories = job.start(MmccNetwork), [story for story in find_stories(data) if not story.held_out]
+    with process_group(choose_device(job.device)) as device:
+        reader = Reader(start.config if start else config.model, whisper, device)
+        if rank_count() > 1:  # each fills in its share of the stash, which all then read
+            with suppress(InputError):
+                reader.read_each(stories[rank() :: rank_count()], progress)
+            wait_for_peers()
+        return replace(job, device=str(device)).teach(
+            MmccNetwork, MmccRecipe, config, reader.read_each(stories, progress)
+        )
 
 
 def read_photos(folder: Path) -> torch.Tensor:

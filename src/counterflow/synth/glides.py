@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from counterflow.layers.sampling import pixel_grid
@@ -35,6 +36,7 @@ class Glides(Scenes):
         self.shapes = self.shapes.where(present[:, None, None, None], -1)
         self.radius[:, 1] = side * dice.uniform(0.3, 0.45, count)
         self.solid, self.slide = torch.ones_like(self.solid), torch.zeros_like(self.slide)
+        self.textures = F.interpolate(self.textures.float(), 2 * side, mode="bilinear", antialias=True)
         self.texture_scale = dice.uniform(0.9, 1.4, count, 2, 1, 1, 1) / side
         self.texture_shift = self.texture_shift / 3
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from counterflow.errors import InputError
 from counterflow.files import PathLike
-from counterflow.limits import MAX_POINTS_FILE_BYTES, check_point_count
+from counterflow.limits import check_point_count
 from counterflow.tracks.points import Points, as_points
 
+MAX_POINTS_FILE_BYTES = 5 * 10**7
 SEPARATORS = ",;\t|"
 END_MARK = "\nend"  # a last row of our own, which an open quotation mark would swallow with the user's
 COLUMNS = ("frame", "x", "y", "name")

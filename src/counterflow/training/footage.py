@@ -14,7 +14,7 @@ from counterflow.errors import InputError
 from counterflow.media.sources import open_video
 from counterflow.media.video import Video
 from counterflow.media.writer import DEFAULT_FPS
-from counterflow.progress import log
+from counterflow.progress import log, skipping
 from counterflow.training.config import FootageConfig
 
 
@@ -41,10 +41,8 @@ class Footage:
         self.config, self.shot_frames, self.frame_step = config, shot_frames, frame_step
         self.shots: list[Shot] = []
         for path in paths:
-            try:
+            with skipping(path):
                 self.shots += self._cut(open_video(path))
-            except InputError as error:
-                log.warning("skipping %s: %s", path.name, error)
         if not self.shots:
             raise InputError("found no video that can be learned from")
         if len(self.shots) == 1:  # one must be held out

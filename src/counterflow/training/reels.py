@@ -39,16 +39,17 @@ class Reel(NamedTuple):
         start = (dice.uniform(0, 1, count) * (last + 1 - stride * (frames - 1)).clamp(min=1)).long()
         time = start[:, None] + stride[:, None] * torch.arange(frames, device=dice.device)
         pictures = self.frames[self.first[shot, None] + time.minimum(last[:, None])]
-        pictures = rearrange(pictures, "b t h w c -> b (t c) h w").float()
+        pictures = pictures.flatten(0, 1).permute(0, 3, 1, 2).float()
+        pictures = F.interpolate(pictures, round(side * (1.25 if crop else 1)), mode="bilinear", antialias=True)
+        pictures = rearrange(pictures, "(b t) c h w -> b (t c) h w", t=frames)
         if crop:
             stretch = dice.log_uniform(3 / 4, 4 / 3, count, 1) ** vector(0.5, -0.5, device=dice.device)
             extent = (dice.uniform(0.6, 1, count, 1).sqrt() * stretch).clamp(max=1)
             centre = (1 - extent) * dice.uniform(-1, 1, count, 2)
             extent[:, 0] *= 1 - 2 * dice.index(2, count)
             pose = torch.cat([extent.diag_embed(), centre[..., None]], -1)
-            grid = F.affine_grid(pose, list(pictures.shape), align_corners=False)
+            grid = F.affine_grid(pose, [count, 1, side, side], align_corners=False)
             pictures = F.grid_sample(pictures, grid, padding_mode="border", align_corners=False)
-        pictures = F.interpolate(pictures, (side, side), mode="bilinear", antialias=True)
         return rearrange(pictures, "b (t c) h w -> b t h w c", c=3).round().byte()
 
     def stills(self, side: int, count: int) -> Tensor:

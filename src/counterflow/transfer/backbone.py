@@ -6,6 +6,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from counterflow.media.video import Video
+from counterflow.media.windows import spread_frames
 from counterflow.synth.dice import Dice
 from counterflow.training.loop import seeded
 
@@ -25,6 +27,12 @@ class Backbone(nn.Module, ABC):
     def prepare(self, clips: Tensor) -> Tensor:
         """The work on uint8 clips [B,T,S,S,3] that fine-tuning does not change, and so need not repeat."""
         return clips
+
+    @torch.no_grad()
+    def prepare_video(self, video: Video) -> Tensor:
+        """One clip for the whole video, with its frames evenly spaced. An image is a clip that stands still."""
+        clip = spread_frames(video, self.config.frames, self.config.side)
+        return self.prepare(torch.tensor(clip, device=self.device)[None])[0]
 
     def vary(self, dice: Dice, prepared: Tensor) -> Tensor:
         """The same clips, seen a little differently. Never mirrored, since a label may be a direction."""

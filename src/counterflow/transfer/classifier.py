@@ -4,11 +4,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from counterflow.evaluation.probes import Probe
+from counterflow.media.video import Video
 from counterflow.training.checkpoint import save_checkpoint
 from counterflow.transfer.backbone import Backbone
 
@@ -41,6 +43,18 @@ class Classifier(nn.Module):
         """bool [B,height,width], for each clip's middle frame."""
         outside, inside = self(prepared).unbind(-1)
         return F.interpolate((inside - outside)[:, None], (height, width), mode="bilinear")[:, 0] > 0
+
+    @torch.no_grad()
+    def label_video(self, video: Video) -> tuple[str, float]:
+        """The best label, and its probability."""
+        chance, best = self(self.backbone.prepare_video(video)[None])[0].softmax(0).max(0)
+        return self.config.labels[best], chance.item()
+
+    def mask_video(self, video: Video) -> np.ndarray:
+        """uint8 [H,W]: white on the mask of the middle frame."""
+        return (
+            255 * self.mask(self.backbone.prepare_video(video)[None], video.height, video.width)[0].byte().cpu().numpy()
+        )
 
     def describe(self) -> dict[str, Any]:
         return {"kind": self.backbone.kind, "backbone": asdict(self.backbone.config), "head": asdict(self.config)}

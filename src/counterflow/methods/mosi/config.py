@@ -46,7 +46,7 @@ class MosiTraining:
         check_least(self, sources=1, unmasked_steps=0, jitter=0, check_sources=1)
 
 
-_SMALL = MosiConfig(width=16, frames=8, side=64, source_side=120)
+_SMALL = MosiConfig(backbone="r2d3d", width=16, frames=8, side=64, source_side=120)
 PRESETS = {
     "debug": MosiTraining(
         loop=LoopConfig(steps=10, warmup_steps=2, save_every=5),
@@ -55,7 +55,7 @@ PRESETS = {
         check_sources=1,
     ),
     "laptop": MosiTraining(
-        loop=LoopConfig(steps=1_500, learning_rate=4e-3), model=_SMALL, sources=2, unmasked_steps=150, jitter=0.15
+        loop=LoopConfig(steps=1_500, learning_rate=4e-3), model=_SMALL, sources=4, unmasked_steps=150, jitter=0.15
     ),
     # For 16 processes, and 100 passes over UCF101's 9,537 training videos.
     "paper": MosiTraining(

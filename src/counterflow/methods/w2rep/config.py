@@ -61,7 +61,7 @@ class W2RepTraining:
 
 
 _SMALL = W2RepConfig(
-    side=64, patch=8, width=96, depth=4, heads=4, context_tokens=8, predictor_width=96, predictor_depth=3, mask_blocks=2
+    side=64, patch=8, width=64, depth=3, heads=2, context_tokens=8, predictor_width=64, predictor_depth=2, mask_blocks=2
 )
 _SMALL_FRAMES = FootageConfig(frame_area=120 * 213)
 PRESETS = {

@@ -1,0 +1,92 @@
+"""`counterflow mosi`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from counterflow.cli.options import Data, Device, Json, OneVideo, Weights, check_json, check_output, require_at_least
+from counterflow.cli.show import progress_bar, show_columns
+from counterflow.media.images import middle_square
+from counterflow.media.sources import open_video, read_picture
+from counterflow.media.video import Frame
+from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_picture, write_video
+from counterflow.progress import reporting
+
+if TYPE_CHECKING:
+    from counterflow.methods.mosi.network import MosiNetwork
+
+PREVIEW_FPS = 6
+
+
+def preview(
+    photo: Path, /, out: Path = Path("mosi.png"), masked: bool = True, model: Weights = "mosi", device: Device = "auto"
+) -> None:
+    """Show the clips that MoSI makes of a photograph, and what the model calls each.
+
+    Args:
+        photo: The photograph.
+        out: Film strips, as .png or .jpg; or an animation, as .gif or .mp4.
+        masked: Freeze everything outside a small square.
+    """
+    moving = check_output(out, (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES), [photo]) in VIDEO_SUFFIXES
+    square = middle_square(read_picture(photo))
+
+    from counterflow.methods.mosi import pictures
+
+    sheets = pictures.preview(_load(model, device), square, masked, moving)
+    if moving:
+        write_video(out, (Frame(sheet, at / PREVIEW_FPS) for at, sheet in enumerate(sheets)), PREVIEW_FPS)
+    else:
+        write_picture(out, sheets[0])
+    print(f"Wrote {out}")
+
+
+def saliency(
+    video: OneVideo,
+    /,
+    out: Path = Path("saliency.mp4"),
+    stage: Literal[1, 2, 3, 4] = 3,
+    stride: int | None = None,
+    model: Weights = "mosi",
+    device: Device = "auto",
+) -> None:
+    """Light up what moves in a video, by Grad-CAM.
+
+    Args:
+        out: Write the video here.
+        stage: The network's stage to read. Early ones are finer, and know less.
+        stride: The network sees one frame in this many. Raise it for slow motion. The default is 0.1 seconds' worth.
+    """
+    require_at_least(1, stride=stride)
+    clip = open_video(video)
+    check_output(out, VIDEO_SUFFIXES, clip.files)
+
+    from counterflow.methods.mosi.pictures import saliency_frames
+
+    frames = saliency_frames(_load(model, device), clip, stage, stride)
+    with progress_bar("Watching") as progress:
+        write_video(out, reporting(frames, clip.expected_frames, progress), clip.fps)
+    print(f"Wrote {out}")
+
+
+def score(data: Data, /, count: int = 100, json: Json = None, model: Weights = "mosi", device: Device = "auto") -> None:
+    """Score a model beside its untrained self, on data that it has not seen.
+
+    Args:
+        count: Photographs, or frames of the videos, to make clips from.
+    """
+    require_at_least(1, count=count)
+    check_json(json)
+
+    from counterflow.studies.controls import score_mosi
+
+    show_columns(model, score_mosi(_load(model, device), data, count), json)
+
+
+def _load(model: str, device: str) -> "MosiNetwork":
+    from counterflow.catalog import load_network
+    from counterflow.methods.mosi.network import MosiNetwork
+
+    return load_network(model, MosiNetwork, device)
+
+
+COMMANDS = [preview, saliency, score]

@@ -1,0 +1,124 @@
+"""`counterflow sdm`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from tyro.conf import arg
+
+from counterflow.cli.options import Data, Device, Json, OneVideo, Weights, check_json, check_output, require_at_least
+from counterflow.cli.show import progress_bar, show_columns, show_sheet
+from counterflow.media.sources import open_video
+from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_video
+from counterflow.progress import reporting
+from counterflow.tables import write_table
+
+if TYPE_CHECKING:
+    from counterflow.methods.sdm.network import SdmNetwork
+
+Start = Annotated[int, arg(help="The frame to start from.")]
+Picture = Annotated[Path, arg(help="Write the picture here, as .png or .jpg.")]
+
+
+def split(
+    video: OneVideo,
+    /,
+    out: Path = Path("motion.csv"),
+    render: Path | None = None,
+    step: int | None = None,
+    model: Weights = "sdm",
+    device: Device = "auto",
+) -> None:
+    """Give a video's dominant motion for each frame, and show what moves independently of it.
+
+    Args:
+        out: Write the motion here, as .csv.
+        render: Draw the split over the video, as .mp4, .mov, .mkv or .gif.
+        step: Look at one frame in this many. Raise it for slow motion. The default is 0.2 seconds' worth.
+    """
+    require_at_least(1, step=step)
+    clip = open_video(video)
+    check_output(out, [".csv"], clip.files)
+    check_output(render, VIDEO_SUFFIXES, clip.files)
+
+    from counterflow.methods.sdm.split import draw_split, split_motion
+
+    with progress_bar("Splitting") as progress:
+        found = split_motion(_load(model, device), clip, step, progress)
+    dx, dy, zoom, turn = found.motion.T
+    values = np.column_stack([clip.times(), dx, dy, np.exp(zoom), np.degrees(turn), found.independent.max((1, 2))])
+    rows = ([frame, *row] for frame, row in enumerate(values.round(5).tolist()))
+    write_table(out, [["frame", "time", "dx", "dy", "zoom", "turn", "independent"], *rows])
+    if render:
+        with progress_bar("Drawing") as progress:
+            write_video(render, reporting(draw_split(clip, found), len(values), progress), clip.fps)
+    print(f"Wrote {out}" + (f" and {render}" if render else ""))
+
+
+def stages(
+    video: OneVideo,
+    /,
+    frame: Start = 0,
+    out: Picture = Path("stages.png"),
+    model: Weights = "sdm",
+    device: Device = "auto",
+) -> None:
+    """Map the error of copying a frame, and what is left of it after each stage."""
+    clip = open_video(video)
+    check_output(out, PICTURE_SUFFIXES, clip.files)
+
+    from counterflow.methods.sdm.pictures import draw_stages, read_excerpt
+
+    network = _load(model, device)
+    show_sheet(out, draw_stages(network, read_excerpt(network, clip, frame)), 180)
+
+
+def extrapolate(
+    video: OneVideo,
+    /,
+    motion_from: Path | None = None,
+    frame: Start = 0,
+    steps: int = 3,
+    out: Picture = Path("extrapolated.png"),
+    model: Weights = "sdm",
+    device: Device = "auto",
+) -> None:
+    """Carry a clip's features on under its own motion, or swap in another clip's.
+
+    Args:
+        motion_from: Take the motion from the start of this video.
+        steps: How many times to apply it.
+    """
+    require_at_least(1, steps=steps)
+    clip, other = open_video(video), open_video(motion_from) if motion_from else None
+    check_output(out, PICTURE_SUFFIXES, [*clip.files, *(other.files if other else ())])
+
+    from counterflow.methods.sdm.pictures import draw_continuation, read_excerpt
+
+    network = _load(model, device)
+    scene = read_excerpt(network, clip, frame)
+    show_sheet(out, draw_continuation(network, scene, read_excerpt(network, other, 0) if other else scene, steps), 180)
+
+
+def score(data: Data, /, count: int = 600, json: Json = None, model: Weights = "sdm", device: Device = "auto") -> None:
+    """Run the probe suite, beside the CLS and average-pool baselines and the model's untrained self.
+
+    Args:
+        count: Clips to generate. Probes are fitted on three quarters of them.
+    """
+    require_at_least(16, count=count)
+    check_json(json)
+
+    from counterflow.studies.controls import score_sdm
+
+    show_columns(model, score_sdm(_load(model, device), data, count), json)
+
+
+def _load(model: str, device: str) -> "SdmNetwork":
+    from counterflow.catalog import load_network
+    from counterflow.methods.sdm.network import SdmNetwork
+
+    return load_network(model, SdmNetwork, device)
+
+
+COMMANDS = [split, stages, extrapolate, score]

@@ -1,0 +1,147 @@
+"""`counterflow transfer`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from tyro.conf import arg
+
+from counterflow.cli.options import Data, Device, check_output, require_at_least
+from counterflow.cli.show import print_table, progress_bar
+from counterflow.errors import InputError
+from counterflow.files import atomic_folder
+from counterflow.media.folders import find_media, open_each
+from counterflow.media.writer import write_picture
+from counterflow.progress import reporting
+from counterflow.tables import as_text, write_table
+
+if TYPE_CHECKING:
+    from counterflow.transfer.backbone import Backbone
+    from counterflow.transfer.fitting import Fitted
+
+Folder = Annotated[Path, arg(metavar="FOLDER")]
+Base = Annotated[str, arg(metavar="NAME|FILE", help="mosi, w2rep, sdm, dinov2, or a path to weights.")]
+Untrained = Annotated[bool, arg(help="Forget what the model learned first: the control.")]
+Out = Annotated[Path, arg(help="Write the classifier here, as .safetensors.")]
+
+
+def fit(
+    folder: Folder,
+    /,
+    model: Base,
+    out: Out = Path("classifier.safetensors"),
+    split: Path | None = None,
+    finetune: int = 0,
+    untrained: Untrained = False,
+    device: Device = "auto",
+) -> None:
+    """Learn to label clips or images, by a linear probe or by fine-tuning.
+
+    Args:
+        folder: It holds a subfolder of examples for each class.
+        split: A table with columns path and split (train or test). Without it, a quarter is held out.
+        finetune: Steps of fine-tuning before the probe. With --untrained, that is training from scratch.
+    """
+    require_at_least(0, finetune=finetune)
+    check_output(out, [".safetensors"], [model])
+    if finetune and model == "dinov2":
+        raise InputError("dinov2 is frozen, and cannot be fine-tuned")
+
+    from counterflow.transfer.examples import find_examples
+    from counterflow.transfer.fitting import fit_labels
+
+    examples = find_examples(folder, split)
+    with progress_bar("Learning") as progress:
+        fitted = fit_labels(_load(model, untrained, device), examples, finetune, progress)
+    _report(fitted, "accuracy", out)
+
+
+def masks(
+    folder: Folder,
+    /,
+    model: Base,
+    out: Out = Path("masker.safetensors"),
+    generate: int = 0,
+    untrained: Untrained = False,
+    device: Device = "auto",
+) -> None:
+    """Learn to mark a mask, by a linear probe on each patch.
+
+    Args:
+        folder: It holds images or clips, each NAME.ext beside a NAME.mask.png of its middle frame.
+        generate: Make this many masked clips from the folder's photographs and frames instead.
+    """
+    require_at_least(0, generate=generate)
+    check_output(out, [".safetensors"], [model])
+
+    from counterflow.studies.controls import supply_for
+    from counterflow.transfer.examples import drawn_masks, generated_masks
+    from counterflow.transfer.fitting import fit_masks
+
+    base = _load(model, untrained, device)
+    examples = generated_masks(base, supply_for(base, [folder]), generate) if generate else drawn_masks(base, folder)
+    _report(fit_masks(base, examples), "intersection over union", out)
+
+
+def label(
+    classifier: Annotated[Path, arg(metavar="CLASSIFIER")],
+    data: Data,
+    /,
+    out: Path | None = None,
+    device: Device = "auto",
+) -> None:
+    """Label new clips or images, or mark their masks.
+
+    Args:
+        classifier: What fit or masks wrote.
+        out: A .csv for labels, or a new folder for masks.
+    """
+    if not (paths := find_media(data)):
+        raise InputError("found no clips or images to label")
+
+    from counterflow.catalog import load_network
+    from counterflow.transfer.classifier import Classifier
+
+    network = load_network(classifier, Classifier, device)
+    with progress_bar("Labelling") as progress:
+        if network.config.per_patch:
+            if not out:
+                raise InputError("name a new folder for the masks, with --out")
+            with atomic_folder(out) as scratch:
+                for path, mask in open_each(reporting(paths, len(paths), progress), network.mask_video):
+                    if (name := scratch / f"{path.stem}.mask.png").exists():
+                        raise InputError(f"two inputs are named {path.stem}, and their masks would be too")
+                    write_picture(name, mask)
+            print(f"Wrote the masks to {out}")
+            return
+        check_output(out, [".csv"])
+        answers = open_each(reporting(paths, len(paths), progress), network.label_video)
+        rows = [[str(path), name, f"{chance:.2f}"] for path, (name, chance) in answers]
+    if not rows:
+        raise InputError("none of the files could be read")
+    header = ["path", "label", "probability"]
+    if out:
+        write_table(out, [header, *([as_text(cell) for cell in row] for row in rows)])
+        print(f"Wrote {out}")
+    else:
+        print_table("Labels", header, rows)
+
+
+def _load(model: str, untrained: bool, device: str) -> "Backbone":
+    if untrained and model == "dinov2":
+        raise InputError("dinov2 comes pretrained, and has no untrained form here")
+
+    from counterflow.catalog import load_network
+    from counterflow.transfer.backbone import Backbone
+
+    backbone = load_network(model, Backbone, device)  # type: ignore[type-abstract]
+    return backbone.untrained() if untrained else backbone
+
+
+def _report(fitted: "Fitted", measure: str, out: Path) -> None:
+    fitted.classifier.save(out)
+    if fitted.held_out:
+        print(f"Held-out {measure} on {fitted.held_out}, in percent, with its 95% interval: {fitted.score:.1f}")
+    print(f"Wrote {out}, which learned from {fitted.learned_from} examples")
+
+
+COMMANDS = [fit, masks, label]

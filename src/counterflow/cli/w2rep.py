@@ -1,0 +1,155 @@
+"""`counterflow w2rep`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from tyro.conf import arg
+
+from counterflow.cli.options import (
+    Data,
+    Device,
+    Json,
+    OneVideo,
+    Weights,
+    check_json,
+    check_output,
+    parse_point,
+    require_at_least,
+)
+from counterflow.cli.show import print_table, progress_bar, show_columns, show_sheet, write_json
+from counterflow.files import write_arrays
+from counterflow.media.folders import find_media
+from counterflow.media.sources import open_video
+from counterflow.media.writer import PICTURE_SUFFIXES
+from counterflow.methods.w2rep.config import Readout
+from counterflow.progress import reporting
+
+if TYPE_CHECKING:
+    from counterflow.methods.w2rep.network import W2RepNetwork
+
+Reading = Annotated[Readout, arg(help="joint encodes a clip's frames together; independent cannot see their order.")]
+
+
+def embed(
+    video: OneVideo,
+    /,
+    out: Path = Path("vectors.npz"),
+    readout: Reading = "joint",
+    model: Weights = "w2rep",
+    device: Device = "auto",
+) -> None:
+    """Write a vector for every two seconds of a video, or for an image.
+
+    Args:
+        out: An .npz of vectors [N,D], first_frame [N], last_frame [N] and time [N].
+    """
+    clip = open_video(video)
+    check_output(out, [".npz"], clip.files)
+
+    from counterflow.methods.w2rep import search
+
+    stretches = []
+    with progress_bar("Embedding") as progress:
+        for stretch in search.embed(_load(model, device), clip, readout):
+            stretches.append(stretch)
+            progress(stretch.last, clip.expected_frames)
+    first, last, time, vectors = map(np.stack, zip(*stretches, strict=True))
+    write_arrays(out, vectors=vectors, first_frame=first, last_frame=last, time=time)
+    print(f"Wrote {out} (vectors: {len(vectors)}, of width {vectors.shape[1]})")
+
+
+def search(
+    query: Annotated[Path, arg(metavar="QUERY", help="A short video, or an image.")],
+    data: Data,
+    /,
+    out: Path = Path("search.png"),
+    top: int = 5,
+    readout: Reading = "joint",
+    json: Json = None,
+    model: Weights = "w2rep",
+    device: Device = "auto",
+) -> None:
+    """Find the clips that are most like one. A folder is indexed on first use, and only its changes after that.
+
+    Args:
+        out: Write a strip of frames for each here, as .png or .jpg.
+        top: How many to show.
+    """
+    require_at_least(1, top=top)
+    clip, paths = open_video(query), find_media(data)
+    check_output(out, PICTURE_SUFFIXES, [*clip.files, *paths])
+    check_json(json)
+
+    from counterflow.methods.w2rep import search
+
+    with progress_bar("Indexing") as progress:
+        hits = search.search(_load(model, device), clip, reporting(paths, len(paths), progress), readout, top)
+    rows = [[str(hit.path), f"{hit.stretch.time:.1f}", f"{hit.similarity:.2f}"] for hit in hits]
+    print_table(f"Like {query}", ["file", "from, s", "similarity"], rows)
+    if json:
+        write_json(json, [{"path": str(p), "similarity": s, "frames": at[:2], "time": at.time} for p, s, at in hits])
+    show_sheet(out, search.strips(clip, hits), 120)
+
+
+def similar(
+    video: OneVideo,
+    /,
+    point: Annotated[str, arg(metavar="X,Y")],
+    out: Path = Path("similar.png"),
+    frames: int = 5,
+    model: Weights = "w2rep",
+    device: Device = "auto",
+) -> None:
+    """Map how like one patch of the first frame each patch of later frames is.
+
+    Args:
+        point: A place on the first frame.
+        out: Write the maps here, as .png or .jpg.
+        frames: How many later frames to show.
+    """
+    require_at_least(1, frames=frames)
+    xy, clip = parse_point(point), open_video(video)
+    check_output(out, PICTURE_SUFFIXES, clip.files)
+
+    from counterflow.methods.w2rep.similarity import similarity_panels
+
+    panels = similarity_panels(_load(model, device), clip, xy, min(frames, clip.count_frames()))
+    show_sheet(out, [panels[at : at + 3] for at in range(0, len(panels), 3)])
+
+
+def score(
+    data: Data,
+    /,
+    count: int = 256,
+    figure: Path | None = None,
+    json: Json = None,
+    model: Weights = "w2rep",
+    device: Device = "auto",
+) -> None:
+    """Run temporal identification, the z(V) swap and the order tests, beside the model's untrained self.
+
+    Args:
+        count: Clips of each kind.
+        figure: Draw each prediction's similarity to each frame here, as .png or .jpg.
+    """
+    require_at_least(4, count=count)
+    check_output(figure, PICTURE_SUFFIXES, find_media(data))
+    check_json(json)
+
+    from counterflow.studies.controls import score_w2rep
+
+    columns, panels = score_w2rep(_load(model, device), data, count)
+    show_columns(model, columns, json)
+    if figure:
+        show_sheet(figure, [panels])
+
+
+def _load(model: str, device: str) -> "W2RepNetwork":
+    from counterflow.catalog import load_network
+    from counterflow.methods.w2rep.network import W2RepNetwork
+
+    return load_network(model, W2RepNetwork, device)
+
+
+COMMANDS = [embed, search, similar, score]

@@ -1,0 +1,1 @@
+"""MMCC (Epstein, Wu, Schmid and Sun, 2021): what comes next, learned from cycles in narrated video."""

@@ -1,0 +1,131 @@
+"""A story's nodes: a frame for every second and every utterance, through the frozen encoders."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from counterflow.errors import InputError
+from counterflow.files import file_identity
+from counterflow.layers.frozen import image_tokens, sentence_vectors
+from counterflow.media.sources import open_video, read_picture
+from counterflow.media.subtitles import Utterance, read_subtitles
+from counterflow.media.video import Video, resized
+from counterflow.media.windows import pick_frames
+from counterflow.methods.mmcc.config import MmccConfig
+from counterflow.methods.mmcc.speech import transcribe
+from counterflow.methods.mmcc.stories import Story
+from counterflow.progress import Progress, reporting, skipping
+from counterflow.training.stash import stashed
+
+SIDE = 168
+PIECE_FRAMES = 120  # encoded and kept at a time
+SHOWN_SIDE = 320
+
+
+class Nodes(NamedTuple):
+    """Both kinds are in order of time."""
+
+    story: Story
+    frames: Tensor  # [F,C]
+    frame_times: Tensor  # [F]
+    sentences: Tensor  # [U,C]
+    utterances: list[Utterance]
+
+    @property
+    def spans(self) -> Tensor:
+        return torch.tensor([utterance[:2] for utterance in self.utterances], dtype=torch.float32).view(-1, 2)
+
+    def features(self, modality: int) -> Tensor:
+        return (self.frames, self.sentences)[modality]
+
+    def picture(self, number: int) -> np.ndarray:
+        video = open_video(self.story.video or self.story.stills[number][1])
+        frame = _each_second(video)[number] if self.story.video else 0
+        return pick_frames(video, [frame], video.size_within(SHOWN_SIDE))[0]
+
+
+class Reader:
+    """Makes nodes, and keeps their features on disk."""
+
+    def __init__(self, config: MmccConfig, whisper: str, device: torch.device) -> None:
+        self.config, self.whisper, self.device = config, whisper, device
+
+    def read_each(self, stories: Sequence[Story], progress: Progress | None = None) -> list[Nodes]:
+        """A story that cannot be used is named and skipped."""
+        found = []
+        for story in reporting(stories, len(stories), progress):
+            with skipping(story.video or Path(story.name)):
+                found.append(self.read(story))
+        if not found:
+            raise InputError("found no narrated video that can be used")
+        return found
+
+    def read(self, story: Story, narrated: bool = True) -> Nodes:
+        """Without `narrated`, a story's frames alone."""
+        video = open_video(story.video) if story.video else None
+        utterances = self._narration(story) if narrated else []
+        if video:
+            numbers = _each_second(video)
+            frames, times = torch.cat(list(self._video_features(video, numbers))), video.times()[numbers].tolist()
+        else:
+            frames, times = self.pictures([path for _, path in story.stills]), [time for time, _ in story.stills]
+        return Nodes(story, frames, torch.tensor(times), self.sentences([one.text for one in utterances]), utterances)
+
+    def pictures(self, paths: Sequence[Path]) -> Tensor:
+        def encode() -> Tensor:
+            return torch.cat([self._encode(resized(read_picture(path), (SIDE, SIDE))[None]) for path in paths])
+
+        if missing := [path for path in paths if not path.is_file()]:
+            raise InputError(f"{missing[0]} does not exist")
+        key = self.config.image_encoder, SIDE, file_identity(paths)
+        return stashed(key, encode) if paths else torch.zeros(0, self.config.image_width).half()
+
+    def sentences(self, texts: list[str]) -> Tensor:
+        def encode() -> Tensor:
+            return _of_width(sentence_vectors(self.config.text_encoder, texts, self.device), self.config.text_width)
+
+        return (
+            stashed((self.config.text_encoder, texts), encode)
+            if texts
+            else torch.zeros(0, self.config.text_width).half()
+        )
+
+    def _narration(self, story: Story) -> list[Utterance]:
+        utterances = story.utterances
+        if not utterances and story.video:
+            utterances = (
+                read_subtitles(story.subtitles)
+                if story.subtitles
+                else transcribe(story.video, self.whisper, self.device)
+            )
+        if len(utterances) < 2:
+            raise InputError(f"it has {'only one utterance, and needs two' if utterances else 'no speech'}")
+        return utterances
+
+    def _video_features(self, video: Video, numbers: list[int]) -> Iterator[Tensor]:
+        def encode(piece: list[int]) -> Tensor:
+            return self._encode(pick_frames(video, piece, (SIDE, SIDE)))
+
+        for start in range(0, len(numbers), PIECE_FRAMES):
+            key = self.config.image_encoder, SIDE, file_identity(video.files), start
+            yield stashed(key, partial(encode, numbers[start : start + PIECE_FRAMES]))
+
+    def _encode(self, rgb: np.ndarray) -> Tensor:
+        tokens = image_tokens(self.config.image_encoder, torch.tensor(rgb, device=self.device))
+        return _of_width(tokens[:, 0], self.config.image_width)
+
+
+def _each_second(video: Video) -> list[int]:
+    """The first frame of every second."""
+    return np.unique(np.floor(video.times() + 1e-6), return_index=True)[1].tolist()
+
+
+def _of_width(features: Tensor, width: int) -> Tensor:
+    if features.shape[1] != width:
+        raise InputError(f"an encoder gives {features.shape[1]} numbers, but its width is set to {width}")
+    return features.half()

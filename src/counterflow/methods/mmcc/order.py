@@ -1,0 +1,76 @@
+"""Putting things in the order that a table of transitions likes best."""
+
+import numpy as np
+
+MOST_EXACT = 12
+
+
+def order_value(scores: np.ndarray, order: np.ndarray) -> float:
+    """The sum of `scores` [N,N] between neighbours, plus the arrow of time between every pair in that order."""
+    return float(scores[order[:-1], order[1:]].sum() + np.triu(_arrows(scores)[np.ix_(order, order)], 1).sum())
+
+
+def best_order(scores: np.ndarray) -> np.ndarray:
+    """The order with the highest `order_value`: exactly for up to MOST_EXACT things, and by local moves above."""
+    return _by_subsets(scores) if len(scores) <= MOST_EXACT else _by_insertion(scores)
+
+
+def _arrows(scores: np.ndarray) -> np.ndarray:
+    return scores - scores.T
+
+
+def _by_subsets(scores: np.ndarray) -> np.ndarray:
+    """For every set and its last member, the best value of putting that set first."""
+    count = len(scores)
+    things, bits = np.arange(count), 1 << np.arange(count)
+    members = (np.arange(1 << count)[:, None] & bits) > 0
+    after_all = members @ _arrows(scores)
+    value, before = np.full(members.shape, -np.inf), np.zeros(members.shape, int)
+    value[bits, things] = 0
+    for size in range(2, count + 1):
+        sets, last = np.nonzero(members & (members.sum(1, keepdims=True) == size))
+        options = value[sets ^ bits[last]] + scores.T[last]
+        value[sets, last], before[sets, last] = options.max(1) + after_all[sets, last], options.argmax(1)
+    remaining, order = (1 << count) - 1, [int(value[-1].argmax())]
+    while len(order) < count:
+        remaining, order = remaining ^ bits[order[0]], [before[remaining, order[0]], *order]
+    return np.array(order)
+
+
+def _by_insertion(scores: np.ndarray) -> np.ndarray:
+    """Take each thing out and put it back where it adds most, until nothing moves."""
+    arrows = _arrows(scores)
+    order = np.argsort(-arrows.sum(1))
+    for _ in range(len(scores)):
+        was = order
+        for thing in was:
+            rest = order[order != thing]
+            gain = (
+                np.r_[0, 2 * arrows[rest, thing].cumsum()]
+                + np.r_[0, scores[rest, thing]]
+                + np.r_[scores[thing, rest], 0]
+            )
+            gain[1:-1] -= scores[rest[:-1], rest[1:]]
+            order = np.insert(rest, gain.argmax(), thing)
+        if np.array_equal(order, was):
+            break
+    return order
+
+
+def kendall(order: np.ndarray) -> float:
+    """Of an order whose right answer is 0, 1, 2, ..."""
+    return float(np.sign(order - order[:, None])[np.triu_indices(len(order), 1)].mean())
+
+
+def spearman(order: np.ndarray) -> float:
+    return float(np.corrcoef(order, np.arange(len(order)))[0, 1])
+
+
+def edit_distance(order: np.ndarray) -> int:
+    """Levenshtein's, to 0, 1, 2, ..."""
+    places = np.arange(len(order) + 1)
+    row = places
+    for done, thing in enumerate(order, 1):
+        row = np.r_[done, np.minimum(row[1:] + 1, row[:-1] + (thing != places[:-1]))]
+        row = np.minimum.accumulate(row - places) + places
+    return int(row[-1])

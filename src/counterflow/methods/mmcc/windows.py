@@ -1,0 +1,48 @@
+"""Batches of windows: runs of utterances, with the frames of their time."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from counterflow.methods.mmcc.config import MmccTraining
+from counterflow.methods.mmcc.nodes import Nodes
+from counterflow.synth.dice import Dice
+
+NEAR_SECONDS = 2.0  # a frame this near to an utterance is its counterpart
+
+
+class Windows(NamedTuple):
+    """Each list has the frames' entry and then the text's."""
+
+    features: list[Tensor]  # [B,N,C], in order of time and padded
+    valid: list[Tensor]  # bool [B,N]
+    lead: Tensor  # [B,F,U] seconds from each frame to each utterance: 0 within it, and negative after it
+    story: Tensor  # [B]
+
+
+def draw_windows(dice: Dice, stories: Sequence[Nodes], config: MmccTraining, device: torch.device) -> Windows:
+    """`dice` is on the CPU, where the stories are."""
+    chosen = dice.uniform(0, 1, len(stories)).topk(min(config.windows, len(stories))).indices
+    chosen = chosen.repeat(config.windows // len(chosen))
+    frames, times, sentences, spans = zip(*(_window(dice, stories[at], config) for at in chosen.tolist()), strict=True)
+    features = [pad_sequence(list(part), batch_first=True).to(device) for part in (frames, sentences)]
+    valid = [
+        pad_sequence([torch.ones(len(one), dtype=torch.bool) for one in part], True).to(device)
+        for part in (frames, sentences)
+    ]
+    time, (start, end) = pad_sequence(list(times), True)[..., None], pad_sequence(list(spans), True)[:, None].unbind(-1)
+    return Windows(
+        features, valid, ((start - time).clamp(min=0) + (end - time).clamp(max=0)).to(device), chosen.to(device)
+    )
+
+
+def _window(dice: Dice, nodes: Nodes, config: MmccTraining) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    first = int(dice.index(max(1, len(nodes.sentences) - config.window_utterances + 1)))
+    run = slice(first, first + config.window_utterances)
+    spans, times = nodes.spans[run], nodes.frame_times
+    near = ((times >= spans.min() - NEAR_SECONDS) & (times <= spans.max() + NEAR_SECONDS)).nonzero()[:, 0]
+    kept = near[dice.uniform(0, 1, len(near)).argsort()[: config.window_frames]].sort().values
+    return nodes.frames[kept], times[kept], nodes.sentences[run], spans
