@@ -4,11 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from counterflow.api import Tracker, flow, match, render, track
+    from counterflow.api import Tracker, flow, good_points, match, track
     from counterflow.catalog import load_model
+    from counterflow.drawing.charts import plot
+    from counterflow.drawing.trails import render
     from counterflow.errors import InputError
     from counterflow.media.sources import open_video
-    from counterflow.tracks.points import grid
+    from counterflow.tracks.picking import grid
     from counterflow.tracks.results import Flow, Matches, Tracks
 
 __all__ = [
@@ -18,10 +20,12 @@ __all__ = [
     "Tracker",
     "Tracks",
     "flow",
+    "good_points",
     "grid",
     "load_model",
     "match",
     "open_video",
+    "plot",
     "render",
     "track",
 ]
@@ -29,10 +33,12 @@ __all__ = [
 # Names load on first use, so that the command line can answer --help without importing torch.
 _HOMES = {
     "errors": ["InputError"],
-    "api": ["Tracker", "flow", "match", "render", "track"],
+    "api": ["Tracker", "flow", "good_points", "match", "track"],
+    "drawing.charts": ["plot"],
+    "drawing.trails": ["render"],
     "catalog": ["load_model"],
     "media.sources": ["open_video"],
-    "tracks.points": ["grid"],
+    "tracks.picking": ["grid"],
     "tracks.results": ["Flow", "Matches", "Tracks"],
 }
 

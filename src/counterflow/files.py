@@ -53,6 +53,11 @@ def read_text(path: Path, most_mb: int) -> str:
         raise InputError(f"{path} is not UTF-8 text") from error
 
 
+def write_lines(path: PathLike, lines: Iterable[str]) -> None:
+    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(f"{line}\n" for line in lines)
+
+
 def write_arrays(path: PathLike, **arrays: Any) -> None:
     """An `.npz` of plain arrays."""
     with atomic_path(path) as scratch, scratch.open("wb") as file:

@@ -1,5 +1,8 @@
 """The largest inputs that are accepted."""
 
+import math
+from numbers import Integral, Real
+
 from counterflow.errors import InputError
 
 MIN_SIDE = 8
@@ -8,6 +11,9 @@ MAX_POINTS = 100_000
 MAX_POSITIONS = 500_000_000  # points x frames; the result takes 13 bytes for each
 MAX_TABLE_MB = 50  # of points, sentences or a split; and of a subtitle file
 MAX_TRACKS_MB = 50_000
+MAX_VIEWED_POINTS = 5_000
+MAX_VIEWED_POSITIONS = 100_000_000
+MAX_UNSHUFFLED = 500
 MAX_EXAMPLES = 50_000  # labelled clips, all of which are held in memory at a small size
 
 
@@ -21,3 +27,18 @@ def check_point_count(points: int, frames: int = 1) -> None:
         raise InputError(f"{points:,} points are too many: the limit is {MAX_POINTS:,}")
     if points * frames > MAX_POSITIONS:
         raise InputError(f"{points:,} points on {frames:,} frames pass the limit of {MAX_POSITIONS:,} positions")
+
+
+def check_rate(fps: float | None) -> None:
+    if fps is not None and not (isinstance(fps, Real) and 0 < fps < math.inf):
+        raise InputError(f"fps must be a number above 0, not {fps!r}")
+
+
+def check_span(start: int, stop: int | None) -> tuple[int, int | None]:
+    if (
+        not all(isinstance(end, Integral) for end in (start, stop or 0))
+        or start < 0
+        or (stop is not None and stop <= start)
+    ):
+        raise InputError(f"frames must be whole numbers that rise from 0 or more, not {start}:{stop}")
+    return start, stop

@@ -9,6 +9,13 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 from counterflow.errors import InputError
 
 Config = TypeVar("Config")
+MOTION_MODELS = ("fast", "cwm-small", "opt-cwm", "opt-cwm-distilled", "dis", "lucas-kanade", "no-motion")
+
+
+def check_model_name(model: str) -> None:
+    """Catch a mistyped motion model before anything slow is done."""
+    if (name := split_name(model)[0]) not in MOTION_MODELS and not Path(name).exists():
+        raise InputError(f"model {name} is neither a file nor one of: {', '.join(MOTION_MODELS)}")
 
 
 def split_name(model: str) -> tuple[str, str]:

@@ -9,6 +9,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from counterflow.errors import InputError
 from counterflow.files import atomic_path
 
@@ -85,6 +87,11 @@ def open_table(path: Path, is_header: Callable[[set[str]], bool], wanted: str, m
 def write_table(path: Path, rows: Iterable[Sequence[Any]]) -> None:
     with atomic_path(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def as_cells(numbers: np.ndarray) -> list[Any]:
+    """Nested lists of the fewest digits that give the same numbers back. NaN is blank."""
+    return np.where(np.isnan(numbers), "", numbers.astype(str)).tolist()
 
 
 def as_text(cell: str) -> str:

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from tyro.conf import Suppress
 
-from counterflow.cli import mosi, sdm, transfer, w2rep
+from counterflow.cli import mmcc, mosi, sdm, transfer, w2rep
 from counterflow.cli.adapt import adapt
 from counterflow.cli.bench import bench
 from counterflow.cli.draw import DRAWINGS
@@ -16,9 +16,11 @@ from counterflow.cli.example import example
 from counterflow.cli.flow import flow
 from counterflow.cli.options import dispatch
 from counterflow.cli.probe import probe
+from counterflow.cli.render import convert, render
 from counterflow.cli.study import STUDIES
 from counterflow.cli.track import track
 from counterflow.cli.train import train
+from counterflow.cli.view import view
 from counterflow.errors import InputError
 
 
@@ -41,10 +43,23 @@ GROUPS = {
         group("mosi", mosi.COMMANDS, "See where a video moves, with a network that learned from photographs."),
         group("w2rep", w2rep.COMMANDS, "Embed and search clips, with features that learned by predicting in time."),
         group("sdm", sdm.COMMANDS, "Split a video's motion into the dominant one and the rest."),
-        group("transfer", transfer.COMMANDS, "Teach one of those models your own labels or masks."),
+        group("mmcc", mmcc.COMMANDS, "Ask what comes next, of a model that learned from narrated video."),
+        group("transfer", transfer.COMMANDS, "Teach mosi, w2rep or sdm your own labels or masks."),
     )
 }
-COMMANDS: list[Callable[..., None]] = [track, flow, adapt, probe, example, evaluate, bench, *GROUPS.values()]
+COMMANDS: list[Callable[..., None]] = [
+    track,
+    view,
+    render,
+    convert,
+    flow,
+    adapt,
+    probe,
+    example,
+    evaluate,
+    bench,
+    *GROUPS.values(),
+]
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
 from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated
@@ -17,8 +17,10 @@ from counterflow.extras import require_extra
 from counterflow.files import PathLike, check_outputs, suffix_among
 from counterflow.media.sources import read_picture
 from counterflow.media.writer import PICTURE_SUFFIXES
+from counterflow.model_names import MOTION_MODELS
+from counterflow.tracks.formats import FormatName
 
-NAMES = "fast, cwm-small, opt-cwm, opt-cwm-distilled, dis, lucas-kanade, no-motion, or a path to weights."
+NAMES = f"{', '.join(MOTION_MODELS)}, or a path to weights."
 Model = Annotated[str, arg(metavar="NAME|FILE", help=NAMES)]
 Counterfactual = Annotated[
     str, arg(metavar="NAME|FILE", help="cwm-small, opt-cwm or a path, with any options, as in cwm-small:masks=4.")
@@ -29,6 +31,8 @@ OneVideo = Annotated[Path, arg(metavar="VIDEO", help="A video, a TIFF stack or a
 Data = Annotated[tuple[Path, ...], arg(metavar="FOLDER", help="Videos and photographs, or folders of them.")]
 Narrated = Annotated[tuple[Path, ...], arg(metavar="FOLDER", help="Videos, with any subtitles or tables of sentences.")]
 Whisper = Annotated[str, arg(metavar="NAME|FOLDER", help="The model that transcribes a video with no subtitles.")]
+Format = Annotated[FormatName | None, arg(help="The format of --out, where its suffix does not say.")]
+Trail = Annotated[int, arg(help="Length of the drawn trails, in frames.")]
 Json = Annotated[Path | None, arg(help="Also write the result here, as .json.")]
 Baselines = Annotated[bool, arg(help="Also run the baselines: no motion, Lucas-Kanade and DIS.")]
 
@@ -69,12 +73,14 @@ def require_at_least(least: int, **options: int | None) -> None:
             raise InputError(f"--{name} must be at least {least}, not {value}")
 
 
-def parse_point(text: str) -> tuple[float, float]:
-    try:
-        x, y = map(float, text.split(","))
-    except ValueError as error:
-        raise InputError(f"--point takes X,Y, not {text!r}") from error
-    return x, y
+def parse_point(text: str, frame: int | None = None) -> tuple[float, ...]:
+    """(x, y); or, where a default `frame` is given, (x, y, frame)."""
+    defaults = [] if frame is None else [frame]
+    with suppress(ValueError):
+        x, y, *rest = map(float, text.split(","))
+        if len(rest) <= len(defaults):
+            return x, y, *(rest or defaults)
+    raise InputError(f"--point takes X,Y{' or X,Y,FRAME' * len(defaults)}, not {text!r}")
 
 
 def check_output(path: Path | None, suffixes: Sequence[str], inputs: Iterable[PathLike | None] = ()) -> str:

@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from counterflow.drawing.sheets import Panel, draw_sheet
-from counterflow.files import atomic_path
+from counterflow.files import write_lines
 from counterflow.media.writer import write_picture
 from counterflow.progress import Progress
 
@@ -83,5 +83,4 @@ def show_sheet(path: Path, rows: Sequence[Sequence[Panel]], height: int = 224) -
 
 def write_json(path: Path, content: Any) -> None:
     valid = json.loads(json.dumps(content), parse_constant=lambda _: None)  # JSON has no NaN
-    with atomic_path(path) as scratch:
-        scratch.write_text(json.dumps(valid, indent=1) + "\n")
+    write_lines(path, [json.dumps(valid, indent=1)])

@@ -1,20 +1,25 @@
 """`counterflow track`."""
 
+import sys
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 from tyro.conf import UseAppendAction, arg
 
-from counterflow.cli.options import Device, Model, require_at_least
+from counterflow.cli.options import Device, Format, Model, Trail, parse_point, require_at_least
+from counterflow.cli.render import check_drawings, draw
 from counterflow.cli.show import progress_bar
 from counterflow.errors import InputError
-from counterflow.files import check_outputs, suffix_among
+from counterflow.files import check_outputs
+from counterflow.limits import check_rate, check_span
+from counterflow.media.folders import find_clips
 from counterflow.media.images import image_files
-from counterflow.media.sources import open_video, read_mask
-from counterflow.media.writer import VIDEO_SUFFIXES
-from counterflow.tracks import points as queries
-from counterflow.tracks.points_file import read_points
-from counterflow.tracks.track_files import TRACK_SUFFIXES
+from counterflow.media.sources import open_video
+from counterflow.model_names import check_model_name
+from counterflow.studies.folders import plan_tasks, run_tasks
+from counterflow.studies.requests import Request
+from counterflow.tracks.formats import FORMATS, format_for
 
 
 def track(
@@ -23,70 +28,107 @@ def track(
     point: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="X,Y[,FRAME]")] = (),
     points: Path | None = None,
     grid: int | None = None,
+    auto: int | None = None,
     mask: Path | None = None,
+    frames: Annotated[str, arg(metavar="START:STOP")] = ":",
     out: Path | None = None,
+    format: Format = None,
     render: Path | None = None,
-    trail: int = 10,
+    plot: Path | None = None,
+    trail: Trail = 10,
     backward: bool = True,
     fps: float | None = None,
+    workers: int | None = None,
     model: Model = "fast",
     device: Device = "auto",
 ) -> None:
-    """Follow points through a video.
+    """Follow points through a video, or through every video of a folder.
 
     Args:
-        video: A video, a TIFF stack, a folder of images, or images, which are put in natural order.
+        video: A video, a TIFF stack, a folder of images, or images; or several videos, or a folder of them.
         point: A point to track. Repeat it for more.
-        points: A CSV file with columns x and y, and optionally frame and name.
-        grid: Track N x N evenly spaced points of frame 0.
-        mask: A picture the size of the video. Grid points on its black parts are left out.
-        out: Write the tracks here, as .csv or .npz.
+        points: A table with columns x and y, and optionally frame and name; or DeepLabCut's labels.
+        grid: Track N x N evenly spaced points of the first frame.
+        auto: Track up to N corners of the first frame.
+        mask: A picture the size of the video. Points are chosen only where it is not black.
+        frames: Track only these frames, counted from 0. STOP is not included.
+        out: Write the tracks here, as .csv, .npz, .xml or .txt. For several videos, a folder.
         render: Draw the tracks over the video, as .mp4, .mov, .mkv or .gif.
-        trail: Length of the drawn trails, in frames.
+        plot: Chart the trajectories and speeds, as .png or .jpg.
         backward: Also track each point back from its frame to the start.
         fps: Time the frames at this rate. Images have no clock of their own.
+        workers: Videos to track at once. The default is one for each core.
     """
-    if sum([bool(point), points is not None, grid is not None]) != 1:
-        raise InputError("say which points to track, with exactly one of --point, --points and --grid")
-    if mask and grid is None:
-        raise InputError("--mask needs --grid")
-    if not out and not render:
-        raise InputError("say where the result goes, with --out or --render")
-    require_at_least(0, trail=trail)
-    for path, suffixes in ((out, TRACK_SUFFIXES), (render, VIDEO_SUFFIXES)):
-        if path:
-            suffix_among(path, suffixes)
-    typed = [_parse_point(text) for text in point]
-    if not video or (len(video) > 1 and len(image_files(video)) < len(video)):
-        raise InputError(f"track takes one video, or the images of one, not {len(video)} files")
-    clip = open_video(video[0] if len(video) == 1 else image_files(video))
-    if mask and mask.exists() and len(clip.files) > 1 and any(mask.samefile(file) for file in clip.files):
-        raise InputError(f"{mask} would be taken for a frame: move it out of the frames' folder")
-    check_outputs([out, render], [*clip.files, points, mask])
-    if grid is not None:
-        keep = read_mask(mask) if mask else None
-        asked = queries.as_points(queries.grid(grid, clip.width, clip.height, keep))
-    else:
-        asked = read_points(points) if points else queries.as_points(typed)
-    queries.check_inside(asked.xy, clip.width, clip.height)
-
-    from counterflow import api
-
-    with progress_bar("Tracking") as progress:
-        tracks = api.track(clip, asked, model=model, backward=backward, fps=fps, device=device, progress=progress)
+    ways = sum([bool(point), points is not None, grid is not None, auto is not None])
+    if ways > 1 or not (ways or mask):
+        raise InputError("say which points to track, with exactly one of --point, --points, --grid and --auto")
+    if mask and (point or points):
+        raise InputError("--mask needs --grid or --auto, and cannot choose among given points")
+    if not (out or render or plot):
+        raise InputError("say where the result goes, with --out, --render or --plot")
+    require_at_least(1, auto=auto, workers=workers)
+    check_rate(fps)
+    check_model_name(model)
+    start, stop = _parse_frames(frames)
+    typed = [parse_point(text, start) for text in point]
+    request = Request(
+        typed=[(frame, x, y) for x, y, frame in typed],
+        points=points,
+        grid=grid,
+        auto=auto,
+        mask=mask,
+        start=start,
+        stop=stop,
+        backward=backward,
+        fps=fps,
+        format=format,
+        model=model,
+        device=device,
+    )
+    if not video:
+        raise InputError("name a video to track")
+    if clips := find_clips(video, into_folder=bool(out and (out.is_dir() or not out.suffix))):
+        if render or plot or not out:
+            raise InputError("several videos take only --out, a folder. Draw each afterwards, with render")
+        _track_many(request, clips, out, workers)
+        return
     if out:
-        tracks.save(out)
-    if render:
-        with progress_bar("Drawing") as progress:
-            api.render(clip, tracks, render, trail=trail, progress=progress)
-    written = " and ".join(str(path) for path in (out, render) if path)
-    print(f"Wrote {written} (points: {len(asked)}, frames: {len(tracks.xy)})")
+        format_for(out, format)
+    clip = open_video(video[0] if len(video) == 1 else image_files(video))
+    check_drawings(render, plot, trail)
+    check_outputs([out, render, plot], [*clip.files, *request.files])
+    with progress_bar("Tracking") as progress:
+        tracks = request.track(clip, progress)
+    if out:
+        tracks.save(out, format)
+    draw(clip, tracks, render, plot, trail)
+    written = " and ".join(str(path) for path in (out, render, plot) if path)
+    print(f"Wrote {written} (points: {len(tracks.points)}, frames: {len(tracks.xy)})")
 
 
-def _parse_point(text: str) -> tuple[float, float, float]:
+def _track_many(request: Request, clips: dict[Path, Path], out: Path, workers: int | None) -> None:
+    if out.is_file() or (not out.is_dir() and out.suffix.lower() in {one.suffix for one in FORMATS.values()}):
+        raise InputError(f"there are {len(clips)} videos, so --out must be a folder, and not {out}")
+    if missing := [path for path in (request.points, request.mask) if path and not path.exists()]:
+        raise InputError(f"{missing[0]} does not exist")
+    tasks = plan_tasks(clips, out, FORMATS[request.format or "csv"].suffix, request.settings())
+    fresh, failed = [task for task in tasks if not task.is_done], 0
+    with (
+        progress_bar("Tracking") as progress,
+        closing(run_tasks(fresh, request.track_file, workers, progress)) as results,
+    ):
+        for task, failure in results:
+            if failure:
+                failed += 1
+                print(f"counterflow: {task.video} failed: {' '.join(failure.splitlines())}", file=sys.stderr)
+    print(f"Wrote to {out} (tracked: {len(fresh) - failed}, already done: {len(tasks) - len(fresh)}, failed: {failed})")
+    if failed:
+        raise InputError(f"{failed} of {len(tasks)} videos failed")
+
+
+def _parse_frames(text: str) -> tuple[int, int | None]:
     try:
-        numbers = [float(part) for part in text.split(",")]
-        x, y, frame = [*numbers, 0] if len(numbers) == 2 else numbers
+        start, stop = (int(part) if part.strip() else None for part in text.split(":"))
     except ValueError as error:
-        raise InputError(f"--point takes X,Y or X,Y,FRAME, not {text!r}") from error
-    return frame, x, y
+        raise InputError(f"--frames takes START:STOP, as in 100:250, not {text!r}") from error
+    return check_span(start or 0, stop)

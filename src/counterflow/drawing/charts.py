@@ -1,9 +1,20 @@
 """Line charts, through Matplotlib."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+from counterflow.extras import require_extra
+from counterflow.files import PathLike
+from counterflow.media.writer import write_picture
+from counterflow.tracks.results import Tracks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_LINES, MOST_NAMED = 400, 10
 
 
 class Chart(NamedTuple):
@@ -16,10 +27,7 @@ class Chart(NamedTuple):
 
 def draw_charts(charts: Sequence[Chart]) -> np.ndarray:
     """The charts side by side, as uint8 RGB."""
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
-    figure = Figure((4.6 * len(charts), 3.4), dpi=110, layout="constrained")
+    figure = _figure(4.6 * len(charts), 3.4)
     for axes, chart in zip(figure.subplots(1, len(charts), squeeze=False)[0], charts, strict=True):
         lines = [axes.plot(chart.x, values, marker="o", markersize=4)[0] for values in chart.lines.values()]
         axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
@@ -27,11 +35,49 @@ def draw_charts(charts: Sequence[Chart]) -> np.ndarray:
             axes.set_xscale("log")
             axes.set_xticks(chart.x, map(str, chart.x))
             axes.minorticks_off()
+        if len(lines) > 1:
+            _legend(axes, lines, chart.lines)
+    return _picture(figure)
+
+
+def plot(tracks: Tracks, path: PathLike) -> None:
+    """Chart where each point went while it was visible, beside its speed, as `.png` or `.jpg`."""
+    figure = _figure(11, 4.4)
+    paths, speeds = figure.subplots(1, 2)
+    shown = np.unique(np.linspace(0, len(tracks.points) - 1, MOST_LINES).astype(int))
+    xy = np.where(tracks.visible[:, shown, None], tracks.xy[:, shown], np.nan)
+    lines = paths.plot(xy[..., 0], xy[..., 1], linewidth=1.2)
+    paths.scatter(*tracks.points.xy[shown].T, 14, [line.get_color() for line in lines])
+    paths.set(xlabel="x, px", ylabel="y, px", aspect="equal")
+    if tracks.size:
+        paths.set(xlim=(0, tracks.size[0]), ylim=(0, tracks.size[1]))
+    paths.invert_yaxis()
+    unit = "frame" if np.array_equal(tracks.time, np.arange(len(tracks.time))) else "s"
+    speeds.plot(tracks.time[1:], tracks.speed()[:, shown], linewidth=1)
+    speeds.set(xlabel=f"time, {unit}", ylabel=f"speed, px/{unit}")
+    if len(lines) <= MOST_NAMED:
+        _legend(speeds, lines, [tracks.points.names[point] for point in shown])
+    write_picture(path, _picture(figure))
+
+
+def _figure(width: float, height: float) -> "Figure":
+    require_extra("charts", "a chart")
+    from matplotlib.figure import Figure
+
+    return Figure((width, height), dpi=110, layout="constrained")
+
+
+def _legend(axes: "Axes", lines: Sequence[Any], names: Iterable[str]) -> None:
+    for text in axes.legend(lines, names, frameon=False, fontsize=8).get_texts():
+        text.set_parse_math(False)  # a name may hold dollars
+
+
+def _picture(figure: "Figure") -> np.ndarray:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-        if len(lines) > 1:
-            for text in axes.legend(lines, chart.lines, frameon=False, fontsize=8).get_texts():
-                text.set_parse_math(False)  # a model's path may hold dollars
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3].copy()

@@ -18,19 +18,17 @@ SENTENCES_AT_ONCE = 64
 
 
 def load_pretrained(loader: str, name: str) -> Any:
-    """`transformers.<loader>.from_pretrained(name)`, from safetensors alone, with no network if it is at hand."""
+    """`transformers.<loader>.from_pretrained(name)`, from safetensors alone."""
     require_extra("pretrained", name)
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     options = {"use_safetensors": True} if "Model" in loader else {}
-    for offline in (True, False):
-        try:
-            return getattr(transformers, loader).from_pretrained(name, local_files_only=offline, **options)
-        except (OSError, ValueError) as error:
-            cause = str(error).splitlines()[0]
-    raise InputError(f"cannot load the pretrained model {name} ({cause})")
+    try:
+        return getattr(transformers, loader).from_pretrained(name, **options)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot load the pretrained model {name} ({str(error).splitlines()[0]})") from error
 
 
 @cache
@@ -59,10 +57,12 @@ def image_tokens(name: str, rgb: Tensor, blocks: Sequence[int] = ()) -> Tensor:
 @torch.no_grad()
 def sentence_vectors(name: str, sentences: Sequence[str], device: torch.device) -> Tensor:
     """A sentence-transformer's unit vectors [N,D]: the mean of each sentence's tokens."""
-    model, parts = frozen_model(name, device), []
+    model, tokenizer, parts = frozen_model(name, device), pretrained_tool("AutoTokenizer", name), []
+    if len(tokenizer) < model.config.vocab_size / 2:  # transformers makes an empty one, and says nothing
+        raise InputError(f"the vocabulary of {name} is missing")
     for start in range(0, len(sentences), SENTENCES_AT_ONCE):
         batch = list(sentences[start : start + SENTENCES_AT_ONCE])
-        words = pretrained_tool("AutoTokenizer", name)(batch, padding=True, truncation=True, return_tensors="pt")
+        words = tokenizer(batch, padding=True, truncation=True, return_tensors="pt")
         words = words.to(device)
         parts.append((model(**words).last_hidden_state * words["attention_mask"][..., None]).sum(1))
     return F.normalize(torch.cat(parts), dim=-1)

@@ -40,6 +40,7 @@ class VideoFile(Video):
         with self._open() as (container, stream):
             self.fps = float(stream.guessed_rate or stream.average_rate or 25)
             self._format, codec = container.format.name, stream.codec_context.codec.canonical_name
+            self._is_listed = codec in LISTED_CODECS and not LISTED_FORMATS.isdisjoint(self._format.split(","))
             aspect = float(stream.sample_aspect_ratio or 1)
             if stream.width:
                 check_picture_size(stream.width, stream.height, self.name)
@@ -57,8 +58,7 @@ class VideoFile(Video):
             black, white = measure_levels(frame.to_ndarray(format="gray16le") for frame in opening)
             margin = (white - black) / 4  # later frames may be brighter or darker
             self._levels = max(black - margin, 0), min(white + margin, 65535)
-        is_listed = codec in LISTED_CODECS and LISTED_FORMATS & set(self._format.split(","))
-        self._known_index = self._index_from_packets(first) if is_listed else None
+        self._known_index = self._index_from_packets(first) if self._is_listed else None
 
     def frames(self, start: int = 0, step: int = 1, size: Size | None = None) -> Iterator[Frame]:
         reformatter = VideoReformatter()
@@ -122,19 +122,21 @@ class VideoFile(Video):
     def _decode_from(self, start: int) -> Iterator[av.VideoFrame]:
         """Frames from `start` on: by seeking, for as long as their timestamps prove them, and else by counting."""
         stamps, _, key_frames = self._index
+        if start >= len(stamps):
+            return
         key, number = int(np.searchsorted(key_frames, start, "right")) - 1, start
         can_seek = stamps[0] != NO_STAMP and (stamps[1:] > stamps[:-1]).all()
         # Some containers land after the key frame that was asked for, so the ones before are tried too.
         for tried in key_frames[max(key - 2, 0) : key + 1][::-1] if can_seek else ():
             with suppress(InputError):  # the seek may be at fault; counting will tell
-                for frame in self._decode(seek_to=int(stamps[tried])):
-                    if number == len(stamps) or (frame.pts or 0) > stamps[number]:
+                for frame in self._decode(seek_to=int(stamps[tried]), wanted_from=int(stamps[number])):
+                    if (frame.pts or 0) > stamps[number]:
                         break
                     if frame.pts == stamps[number]:
                         yield self._check_whole(frame, number)
-                        number += 1
-        if number < len(stamps):
-            yield from (self._check_whole(frame, at) for at, frame in enumerate(self._count_to(number), number))
+                        if (number := number + 1) == len(stamps):
+                            return
+        yield from (self._check_whole(frame, at) for at, frame in enumerate(self._count_to(number), number))
 
     def _count_to(self, start: int) -> Iterator[av.VideoFrame]:
         """Frames from `start` on, found with no timestamps: by passing over key frames without decoding."""
@@ -151,13 +153,18 @@ class VideoFile(Video):
             raise InputError(f"{self.path} is damaged at frame {number}")
         return frame
 
-    def _decode(self, seek_to: int | None = None, skip_keys: int = 0) -> Iterator[av.VideoFrame]:
+    def _decode(
+        self, seek_to: int | None = None, skip_keys: int = 0, wanted_from: int = NO_STAMP
+    ) -> Iterator[av.VideoFrame]:
         with self._open() as (container, stream):
             if seek_to is not None:
                 container.seek(seek_to, stream=stream)
             keys = 0
             for packet in container.demux(stream):
                 keys += packet.is_keyframe
+                if self._is_listed:  # a frame that is not wanted, and that no other is built on, need not be decoded
+                    early = packet.pts is not None and packet.pts < wanted_from
+                    stream.codec_context.skip_frame = "NONREF" if early else "DEFAULT"
                 # An empty packet with a time is a dropped frame, which the decoder would take for the end.
                 if keys > skip_keys and (packet.size or packet.dts is None):
                     yield from packet.decode()

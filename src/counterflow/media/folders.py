@@ -50,6 +50,23 @@ def find_videos(paths: Sequence[Path]) -> list[Path]:
     return videos + sorted({image.parent for image in images} - {video.parent for video in videos})
 
 
+def find_clips(paths: Sequence[Path], into_folder: bool) -> dict[Path, Path]:
+    """Each of several videos, with its path from the folder that was named. Nothing, if `paths` are just one."""
+    if not into_folder and all(path.is_file() or not path.exists() for path in paths):
+        if len(paths) == 1 or len(image_files(paths)) == len(paths):
+            return {}
+    elif not into_folder and len(paths) == 1 and (not paths[0].is_dir() or image_files(paths[0].iterdir())):
+        return {}  # a folder of frames
+    clips = {
+        video: video.relative_to(path) if video != path else Path(path.resolve().name)
+        for path in paths
+        for video in find_videos([path])
+    }
+    if not clips:
+        raise InputError(f"found no videos or images in {', '.join(map(str, paths))}")
+    return clips
+
+
 def _is_stack(path: Path) -> bool:
     with suppress(InputError):
         return path.suffix.lower() in (".tif", ".tiff") and len(ImagePages(path)) > 1

@@ -1,6 +1,7 @@
 """Image files and multi-page TIFFs, through Pillow."""
 
 import re
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -51,7 +52,7 @@ class ImagePages(Sequence[np.ndarray]):
     """Every page of one file. It stays open, since finding a page afresh means passing all before it."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.lock = path, threading.Lock()
         with _reading(path):
             self.image = Image.open(path)
             self.pages = _count_pages(self.image)
@@ -68,7 +69,7 @@ class ImagePages(Sequence[np.ndarray]):
         return self.pages
 
     def __getitem__(self, index: int) -> np.ndarray:  # type: ignore[override]
-        with _reading(self.path):
+        with self.lock, _reading(self.path):
             self.image.seek(index)
             return _pixels(self.image, self.path)
 

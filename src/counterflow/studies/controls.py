@@ -1,4 +1,4 @@
-"""Each representation's diagnostics on a user's data, beside an untrained copy of the same network."""
+"""Each representation's diagnostics on a user's data, beside a control."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,7 +8,13 @@ import numpy as np
 import torch
 
 from counterflow.drawing.sheets import Panel, colour_map
+from counterflow.errors import InputError
+from counterflow.evaluation.intervals import Interval, mean_interval
 from counterflow.media.folders import find_material, open_each
+from counterflow.methods.mmcc import scores as mmcc
+from counterflow.methods.mmcc.network import MmccNetwork
+from counterflow.methods.mmcc.nodes import Reader
+from counterflow.methods.mmcc.stories import Story
 from counterflow.methods.mosi import scores as mosi
 from counterflow.methods.mosi.network import MosiNetwork
 from counterflow.methods.sdm import scores as sdm
@@ -16,6 +22,7 @@ from counterflow.methods.sdm.clips import real_clips
 from counterflow.methods.sdm.network import SdmNetwork
 from counterflow.methods.w2rep import scores as w2rep
 from counterflow.methods.w2rep.network import W2RepNetwork
+from counterflow.progress import Progress
 from counterflow.studies.teach import read_material
 from counterflow.synth.dice import Dice
 from counterflow.training.config import FootageConfig
@@ -80,6 +87,27 @@ def score_sdm(network: SdmNetwork, data: Sequence[Path], count: int) -> Columns:
         }
 
     return _beside_untrained(network, score)
+
+
+def score_mmcc(
+    models: Sequence[tuple[MmccNetwork, Reader]], stories: Sequence[Story], progress: Progress | None
+) -> list[dict[str, Interval]]:
+    """A column for each model and, for two, their difference. Stories marked for training fit a baseline."""
+    marked = any(story.held_out for story in stories)
+    columns = []
+    for network, reader in models:
+        nodes = reader.read_each(stories, progress)
+        tested = [one for one in nodes if one.story.held_out or not marked]
+        training = [one for one in nodes if marked and not one.story.held_out]
+        if not tested:
+            raise InputError("none of the videos that are marked for testing can be used")
+        scores = mmcc.score_order(network, tested) | mmcc.score_anticipation(network, tested, training)
+        for name in [name for name in scores if f"{name}_by_similarity" in scores and not name.startswith("next")]:
+            scores[f"{name}_over_similarity"] = np.subtract(scores[name], scores[f"{name}_by_similarity"]).tolist()
+        columns.append(scores)
+    if len(columns) == 2:
+        columns.append({name: np.subtract(columns[0][name], columns[1][name]).tolist() for name in columns[0]})
+    return [{name: mean_interval(column[name]) for name in sorted(column)} for column in columns]
 
 
 def _beside_untrained(network: Network, score: Callable[[Network], dict[str, float]]) -> Columns:

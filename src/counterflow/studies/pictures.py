@@ -22,7 +22,7 @@ from counterflow.tracking.pairs import check_pair, match_pair
 from counterflow.tracks.points import as_positions
 from counterflow.training.loop import LOG_FILE, history_path
 
-Point = tuple[float, float]
+Point = Sequence[float]
 CLOSE_UP = 12  # pixels round a probe
 MOMENTS = 6  # of training, in the picture of a probe's evolution
 

@@ -14,7 +14,7 @@ from counterflow.api import track
 from counterflow.catalog import ModelLike, load_model
 from counterflow.media.sources import open_video
 from counterflow.progress import Progress, reporting
-from counterflow.tracks.points import grid
+from counterflow.tracks.picking import grid
 
 
 def measure_speed(

@@ -1,7 +1,9 @@
-"""Tracking through a whole clip: one live tracker going forwards, and one going back."""
+"""Tracking through a whole clip: one sweep going forwards, and one going back."""
 
+import math
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from itertools import islice
 
 import numpy as np
 import torch
@@ -11,46 +13,70 @@ from counterflow.errors import InputError
 from counterflow.limits import check_point_count
 from counterflow.media.video import StillSequence, Video
 from counterflow.progress import Progress
-from counterflow.tracking.live import LiveTracker
+from counterflow.tracking.legs import plan_legs, stitch
 from counterflow.tracking.model import MotionModel
-from counterflow.tracking.overlap import made_ahead
+from counterflow.tracking.sweep import Sweep
 from counterflow.tracks.points import Points, as_points, check_inside
-from counterflow.tracks.results import Tracks
+from counterflow.tracks.results import Matches, Tracks
 
-FEW_POINTS = 300  # up to here, encoding a frame is work enough for half of the cores
+NO_END = 2**62
 
 
 def track_clip(
-    model: MotionModel, video: Video, points: Points, backward: bool = True, progress: Progress | None = None
+    model: MotionModel,
+    video: Video,
+    points: Points,
+    backward: bool = True,
+    progress: Progress | None = None,
+    start: int = 0,
+    stop: int | None = None,
 ) -> Tracks:
-    check_inside(points.xy, video.width, video.height)
+    """Frames from `start` to just before `stop` are tracked. The result has a row for every frame of the video."""
+    anchors, end = points.anchors, min(stop or NO_END, video.expected_frames)
+    check_inside(anchors.xy, video.width, video.height)
     check_point_count(len(points), video.expected_frames)
-    last_query = int(points.frame.max())
-    if last_query >= video.expected_frames:
-        _check_in_clip(last_query, video.count_frames(), video)
-    tracks = Tracks.blank(video.expected_frames, points, (video.width, video.height))
-    steps = video.expected_frames + (last_query if backward else 0)
-    model.expect(len(points) * (video.expected_frames - 1) - (0 if backward else int(points.frame.sum())))
-    times: list[float] = []
+    if (latest := int(anchors.frame.max())) >= video.expected_frames:
+        _check_in_clip(latest, video.count_frames(), video)
+    if (outside := (anchors.frame < start) | (anchors.frame >= (stop or NO_END))).any():
+        raise InputError(f"a point is on frame {anchors.frame[outside][0]}, outside the frames {start}:{stop or ''}")
+    onward, back = plan_legs(anchors, start if backward else None, (stop or NO_END) - 1)
+    model.expect(int((onward.stop.clip(max=end - 1) - onward.start + back.start - back.stop).sum()))
+    tracks, times = Tracks.blank(video.expected_frames, points, (video.width, video.height)), list[float]()
+    # Between two anchors there are two answers. Only a point with several anchors needs room for the second.
+    corrected = np.flatnonzero(np.bincount(anchors.point) > 1)
+    spare = Matches.blank(latest + 1, len(corrected))
+    back = back.where(back.start > back.stop)
 
     def forwards() -> Iterator[tuple[int, np.ndarray]]:
-        for index, frame in enumerate(video):
+        for index, frame in enumerate(islice(video.frames(start), stop and stop - start), start):
             times.append(frame.time)
             yield index, frame.rgb
 
     def sweeps() -> Generator[None]:
-        yield from _sweep(model, forwards(), tracks, points.frame)
-        _check_in_clip(last_query, len(times), video)
-        if backward and last_query > 0:
-            backwards = zip(range(last_query, -1, -1), video.backwards(last_query), strict=True)
-            yield from _sweep(model, backwards, tracks, np.where(points.frame > 0, points.frame, -1))
+        for index, legs, found in Sweep(model, onward).run(forwards()):
+            if index >= len(tracks.xy):  # the container promised too few
+                tracks.resize(2 * index)
+            tracks.found.put((index, anchors.point[legs]), found)
+            yield
+        _check_in_clip(latest, start + len(times), video)
+        if len(back.key):
+            numbers = range(back.start.max(), back.stop.min() - 1, -1)
+            for index, legs, found in Sweep(model, back).run(zip(numbers, video.backwards(numbers[0]), strict=False)):
+                point = anchors.point[legs]
+                between = index >= points.frame[point]
+                tracks.found.put((index, point[~between]), found.at(~between))
+                spare.put((index, np.searchsorted(corrected, point[between])), found.at(between))
+                yield
 
+    steps = end - start + (int(back.start.max() - back.stop.min()) + 1 if len(back.key) else 0)
     with closing(sweeps()) as work:
         for done, _ in enumerate(work, 1):
             if progress:
                 progress(min(done, steps), steps)
-    tracks.resize(len(times))
-    tracks.time[:] = times
+    every_time = video.times() if start or stop else np.array(times)
+    tracks.resize(len(every_time))
+    tracks.time[:] = every_time
+    _pin(tracks.found, spare, points, corrected, math.hypot(video.width, video.height))
     return tracks
 
 
@@ -61,33 +87,16 @@ def track_frames(model: MotionModel, frames: Iterable[np.ndarray], asked: Tensor
     return torch.from_numpy(tracks.xy), torch.from_numpy(tracks.visible)
 
 
-def _sweep(
-    model: MotionModel, frames: Iterable[tuple[int, np.ndarray]], tracks: Tracks, starts: np.ndarray
-) -> Iterator[None]:
-    """Fill in `tracks` along `frames`, pausing after each, and take up each point at its frame in `starts`."""
-    share_cores = len(starts) <= FEW_POINTS
-
-    @torch.inference_mode()
-    def prepare() -> Iterator[tuple[int, np.ndarray, object]]:
-        begun = False
-        for index, rgb in frames:
-            begun = begun or index in starts
-            yield index, rgb, model.encode(rgb) if begun and share_cores else None
-
-    tracker, held = LiveTracker(model), np.empty(0, np.int64)
-    with made_ahead(prepare(), share_cores) as prepared:
-        for index, rgb, encoded in prepared:
-            if index == len(tracks.xy):  # the container promised too few
-                tracks.resize(2 * index)
-            found = tracker.step_encoded(rgb, encoded)
-            tracks.xy[index, held] = found.xy
-            tracks.visible[index, held], tracks.error[index, held] = found.visible, found.error
-            if len(new := np.flatnonzero(starts == index)):
-                tracker.add(tracks.points.xy[new])
-                held = np.concatenate([held, new])
-                tracks.xy[index, new] = tracks.points.xy[new]
-                tracks.visible[index, new], tracks.error[index, new] = True, 0
-            yield
+def _pin(found: Matches, spare: Matches, points: Points, corrected: np.ndarray, diagonal: float) -> None:
+    """Put every anchor in place, and stitch the forward legs in `found` to the backward ones in `spare`."""
+    point, frame, xy = points.anchors
+    found.put((points.frame, np.arange(len(points))), Matches.exact(points.xy))
+    for anchor in np.flatnonzero(np.diff(point) == 0) + 1:
+        span, column = slice(frame[anchor - 1], frame[anchor] + 1), np.searchsorted(corrected, point[anchor])
+        found.put(
+            (span, point[anchor]),
+            stitch(found.at((span, point[anchor])), spare.at((span, column)), xy[anchor], diagonal),
+        )
 
 
 def _check_in_clip(frame: int, length: int, video: Video) -> None:

@@ -40,9 +40,7 @@ class LiveTracker:
         else:
             check_inside(xy, self._rgb.shape[1], self._rgb.shape[0])
             self._start(xy)
-        ids = np.arange(self._next_id, self._next_id + len(xy))
-        self.ids, self._next_id = np.concatenate([self.ids, ids]), self._next_id + len(xy)
-        return ids
+        return self._name(len(xy))
 
     @torch.inference_mode()
     def drop(self, ids: ArrayLike) -> None:
@@ -73,12 +71,25 @@ class LiveTracker:
             self._rgb, self._encoded = rgb, encoded
             xy, self._waiting = self._waiting, self._waiting[:0]
             self._start(xy)
-            return Matches(xy, np.ones(len(xy), bool), np.zeros(len(xy), np.float32))
+            return Matches.exact(xy)
         if encoded is None:
             encoded = self.model.encode(rgb)
         found = self.model.follow(self._memory, self._encoded, encoded, (height, width))
         self._rgb, self._encoded = rgb, encoded
         return Matches(*found.numpy())
+
+    @torch.inference_mode()
+    def absorb(self, other: "LiveTracker") -> None:
+        """Take over the points of a tracker whose last frame was the same. They get new ids."""
+        if len(other.ids):
+            self._name(len(other.ids))
+            self._encoded = other._encoded
+            self._hold(other._memory)
+
+    def _name(self, count: int) -> np.ndarray:
+        ids = np.arange(self._next_id, self._next_id + count)
+        self.ids, self._next_id = np.concatenate([self.ids, ids]), self._next_id + count
+        return ids
 
     def _start(self, xy: np.ndarray) -> None:
         if len(xy) == 0:
@@ -86,7 +97,9 @@ class LiveTracker:
         assert self._rgb is not None
         if self._encoded is None:
             self._encoded = self.model.encode(self._rgb)
-        new = self.model.remember(self._encoded, torch.tensor(xy, device=self.model.device))
+        self._hold(self.model.remember(self._encoded, torch.tensor(xy, device=self.model.device)))
+
+    def _hold(self, new: Memory) -> None:
         self._memory = {name: _join(self._memory[name], new[name]) for name in new} if self._memory else new
 
 

@@ -1,8 +1,9 @@
-"""The points that a user asks about."""
+"""The points that a user asks about, and the places where the user has pinned each."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,31 +12,69 @@ from counterflow.errors import InputError
 from counterflow.limits import check_point_count
 
 
+class Anchors(NamedTuple):
+    """A places that tracks must pass through, sorted by point and then by frame."""
+
+    point: np.ndarray  # int64 [A]
+    frame: np.ndarray  # int64 [A]
+    xy: np.ndarray  # float32 [A,2]
+
+
 @dataclass(frozen=True)
 class Points:
-    frame: np.ndarray  # int64 [N]
-    xy: np.ndarray  # float32 [N,2]
+    """N named points. Each has at least one anchor; `frame` and `xy` are its earliest."""
+
     names: tuple[str, ...]
+    anchors: Anchors
 
     def __len__(self) -> int:
-        return len(self.xy)
+        return len(self.names)
+
+    @cached_property
+    def frame(self) -> np.ndarray:
+        return self.anchors.frame[self._earliest]
+
+    @cached_property
+    def xy(self) -> np.ndarray:
+        return self.anchors.xy[self._earliest]
+
+    @property
+    def _earliest(self) -> np.ndarray:
+        return np.diff(self.anchors.point, prepend=-1) > 0
 
 
-def as_points(points: ArrayLike | Points, names: Sequence[str] | None = None) -> Points:
-    """From [N,2] (x, y) on frame 0, or [N,3] (frame, x, y). A point with no name gets its number."""
+PointsLike = ArrayLike | Mapping[str, ArrayLike] | Points
+SHAPES = "[N,2] as (x, y) or [N,3] as (frame, x, y)"
+
+
+def as_points(points: PointsLike, names: Sequence[str] | None = None, first_frame: int = 0) -> Points:
+    """From [N,2] (x, y) on `first_frame`, or [N,3] (frame, x, y), or from such rows under each name.
+
+    Rows of one name are anchors of one point. A row with no name is a point of its own, named by its number.
+    """
     if isinstance(points, Points):
         return points
-    table = _as_table(points, (2, 3), "[N,2] as (x, y) or [N,3] as (frame, x, y)")
-    if len(table) == 0:
-        raise InputError("there are no points to track")
-    frame = table[:, 0] if table.shape[1] == 3 else np.zeros(len(table))
+    if isinstance(points, Mapping):
+        tables = [_with_frames(rows, first_frame) for rows in points.values()]
+        names = [str(name) for name, rows in zip(points, tables, strict=True) for _ in rows]
+        return as_points(np.concatenate([np.empty((0, 3)), *tables]), names)
+    table = _with_frames(points, first_frame)
+    frame = table[:, 0]
     if (bad := (frame < 0) | (frame % 1 != 0) | (frame > 2**40)).any():
         raise InputError(f"point {bad.argmax()} is on frame {frame[bad][0]:g}: frames are whole numbers from 0")
-    labels = tuple(name or str(index) for index, name in enumerate(names or [""] * len(table)))
-    name, uses = Counter(labels).most_common(1)[0]
-    if uses > 1:
-        raise InputError(f"{uses} points are named {name!r}: each needs a name of its own")
-    return Points(frame.astype(np.int64), table[:, -2:].astype(np.float32), labels)
+    labels = [name or str(index) for index, name in enumerate(names or [""] * len(table))]
+    if clash := {str(index) for index, name in enumerate(names or []) if not name} & set(names or []):
+        raise InputError(f"a point with no name would be named {min(clash)!r}, like another: give it a name")
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(labels))}
+    point = np.array([numbers[name] for name in labels])
+    order = np.lexsort([frame, point])
+    anchors = Anchors(point[order], frame[order].astype(np.int64), table[order, 1:].astype(np.float32))
+    if (twice := (np.diff(anchors.point) == 0) & (np.diff(anchors.frame) == 0)).any():
+        row = order[twice.argmax()]
+        raise InputError(
+            f"two points on frame {frame[row]:.0f} are named {labels[row]!r}: each needs a name of its own"
+        )
+    return Points(tuple(numbers), anchors)
 
 
 def as_positions(points: ArrayLike) -> np.ndarray:
@@ -50,23 +89,11 @@ def check_inside(xy: np.ndarray, width: int, height: int) -> None:
         raise InputError(f"the point ({x:g}, {y:g}) is outside the {width}x{height} picture")
 
 
-def grid(side: int, width: int, height: int, mask: np.ndarray | None = None) -> np.ndarray:
-    """The centres [N,2] of `side` x `side` equal cells, x running fastest, where `mask` [H,W] is not 0."""
-    if side < 1:
-        raise InputError(f"a grid needs at least 1 point a side, not {side}")
-    check_point_count(side * side)
-    centres = (np.arange(side) + 0.5) / side
-    xy = np.stack(np.meshgrid(centres * width, centres * height), -1).reshape(-1, 2)
-    if mask is not None:
-        mask = np.asarray(mask)
-        if mask.ndim != 2:
-            raise InputError(f"a mask must be an array [H,W], not shape {list(mask.shape)}")
-        if mask.shape != (height, width):
-            raise InputError(f"the mask is {mask.shape[1]}x{mask.shape[0]}, but the video is {width}x{height}")
-        xy = xy[mask[xy[:, 1].astype(int), xy[:, 0].astype(int)] != 0]
-        if len(xy) == 0:
-            raise InputError("no point of the grid falls on the mask: use a finer grid")
-    return xy - 0.5
+def _with_frames(points: ArrayLike, first_frame: int) -> np.ndarray:
+    table = _as_table(points, (2, 3), SHAPES)
+    if len(table) == 0:
+        raise InputError("there are no points to track")
+    return table if table.shape[1] == 3 else np.insert(table, 0, first_frame, 1)
 
 
 def _as_table(points: ArrayLike, widths: tuple[int, ...], expected: str) -> np.ndarray:

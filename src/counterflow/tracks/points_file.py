@@ -1,75 +1,65 @@
-"""Reading points from a table, as spreadsheets save it."""
+"""Reading points from a table: a plain one, or DeepLabCut's labels."""
 
-import csv
-import io
 import re
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from counterflow.errors import InputError
 from counterflow.files import PathLike
-from counterflow.limits import check_point_count
+from counterflow.limits import MAX_POINTS, MAX_TABLE_MB
+from counterflow.tables import Table, from_text, open_table
 from counterflow.tracks.points import Points, as_points
 
-MAX_POINTS_FILE_BYTES = 5 * 10**7
-SEPARATORS = ",;\t|"
-END_MARK = "\nend"  # a last row of our own, which an open quotation mark would swallow with the user's
-COLUMNS = ("frame", "x", "y", "name")
-
-Rows = list[tuple[int, list[str]]]  # each with its line number
+Row = tuple[str, tuple[float, float, float]]  # a name, and (frame, x, y)
 
 
-def read_points(path: PathLike) -> Points:
-    """Columns `x` and `y`, and optionally `frame` and `name`, in any order and letter case."""
-    path = Path(path)
-    header, rows, separator = _read_table(path)
-    if repeated := [name for name in COLUMNS if header.count(name) > 1]:
-        raise InputError(f"{path} has more than one column named {repeated[0]}")
-    # Ignoring such a column would quietly put every point on frame 0.
-    if "frame" not in header and (like := [name for name in header if re.match(r"frame|(t|time|slice)\b", name)]):
-        raise InputError(f"{path} has a column {like[0]!r}: name it frame if it counts frames from 0, or remove it")
-    if not rows:
+def read_points(path: PathLike, first_frame: int = 0, video: str | None = None) -> Points:
+    """Points are on `first_frame` if the table names no frames. `video` is the name of the clip, less its suffix."""
+    with open_table(Path(path), {"x", "y"}.issubset, "x and y", MAX_TABLE_MB) as table:
+        rows = _deeplabcut_rows(table, video) if table.header[0] == "coords" else _plain_rows(table, first_frame)
+        found = list(islice(rows, MAX_POINTS + 1))
+    if not found:
         raise InputError(f"{path} has no points below its header")
-    check_point_count(len(rows))
-
-    table, names = [], []
-    for line, row in rows:
-        if any(row[len(header) :]):
-            raise InputError(f"{path}, line {line}: there are more values than the header has columns")
-        cells = {"frame": "0", "name": ""} | dict(zip(header, row + [""] * len(header), strict=False))
-        table.append([_number(cells[name], separator, f"{path}, line {line}: {name}") for name in COLUMNS[:3]])
-        names.append(cells["name"])
-    return as_points(table, names)
+    names, places = zip(*found, strict=True)
+    return as_points(places, names)
 
 
-def _read_table(path: Path) -> tuple[list[str], Rows, str]:
-    """The header, the rows below it that are not empty, and the separator."""
-    if not path.is_file():
-        raise InputError(f"{path} does not exist")
-    if path.stat().st_size > MAX_POINTS_FILE_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_POINTS_FILE_BYTES // 10**6} MB for a points file")
-    try:
-        text = path.read_text("utf-8-sig")
-        for separator in SEPARATORS:
-            reader = csv.reader(io.StringIO(text + END_MARK), delimiter=separator, skipinitialspace=True)
-            rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-            for _, row in rows:
-                header = [re.sub(r"\s*[(\[](px|pixels?)[)\]]$", "", cell.casefold()) for cell in row]
-                if "x" in header and "y" in header:
-                    below = list(rows)
-                    if not below or below.pop()[1] != [END_MARK.strip()]:
-                        raise InputError(f"{path} has a quotation mark that is never closed")
-                    return header, [(line, row) for line, row in below if any(row)], separator
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from error
-    except csv.Error as error:
-        raise InputError(f"{path} is not a table ({error})") from error
-    raise InputError(f"{path} has no header row with columns x and y")
+def _plain_rows(table: Table, first_frame: int) -> Iterator[Row]:
+    places = {name: table.column(name) for name in ("frame", "x", "y", "name")}
+    # Ignoring such a column would quietly put every point on the first frame.
+    if places["frame"] is None and (
+        like := [name for name in table.header if re.match(r"frame|(t|time|slice)\b", name)]
+    ):
+        raise InputError(
+            f"{table.path} has a column {like[0]!r}: name it frame if it counts frames from 0, or remove it"
+        )
+    for line, row in table.rows():
+        cells = {"frame": str(first_frame), "name": ""} | {
+            name: row[at] for name, at in places.items() if at is not None
+        }
+        frame, x, y = (table.number(cells[name], line, name) for name in ("frame", "x", "y"))
+        yield from_text(cells["name"]), (frame, x, y)
 
 
-def _number(cell: str, separator: str, where: str) -> float:
-    if separator != ";" and re.fullmatch(r"[1-9],\d{3}", cell):
-        raise InputError(f"{where} is {cell!r}, which may be thousands or decimals: write it without the comma")
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError as error:
-        raise InputError(f"{where} is {cell!r}, which is not a number") from error
+def _deeplabcut_rows(table: Table, video: str | None) -> Iterator[Row]:
+    """`CollectedData_<scorer>.csv`: a row for each labelled image, whose name holds its frame's number."""
+    levels = [row for row in table.above if row[0].casefold() in ("individuals", "bodyparts")]
+    xs = [at for at, name in enumerate(table.header[:-1]) if (name, table.header[at + 1]) == ("x", "y")]
+    if "likelihood" in table.header:
+        raise InputError(f"{table.path} holds DeepLabCut's predictions: give its labels, CollectedData_<scorer>.csv")
+    if not levels or not xs or min(map(len, levels)) <= xs[-1]:
+        raise InputError(f"{table.path} has no bodyparts row that names every x and y")
+    rows = [(line, re.split(r"[/\\]", "/".join(row[: xs[0]]).strip("/")), row) for line, row in table.rows()]
+    folders = sorted({image[-2] for _, image, _ in rows if len(image) > 1})
+    if len(folders) > 1 and video not in folders:
+        raise InputError(f"{table.path} labels several videos ({', '.join(folders)}), and none is named {video}")
+    for line, image, row in rows:
+        if len(folders) > 1 and image[-2:-1] != [video]:
+            continue
+        if not (number := re.search(r"(\d+)(\.\w+)?$", image[-1])):
+            raise InputError(f"{table.path}, line {line}: {image[-1]!r} does not end in a frame's number")
+        for at in xs:
+            if row[at].casefold() not in ("", "nan"):
+                x, y = (table.number(row[at + axis], line, "xy"[axis]) for axis in (0, 1))
+                yield "/".join(level[at] for level in levels), (int(number[1]), x, y)

@@ -1,22 +1,43 @@
 """What the library hands back. Positions are (x, y) in the user's pixels; (0, 0) is the first pixel's centre."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from counterflow.files import PathLike
+from counterflow.extras import require_extra
+from counterflow.files import PathLike, suffix_among
 from counterflow.tracks.flow_files import write_flow
+from counterflow.tracks.formats import FormatName, format_for
 from counterflow.tracks.points import Points
-from counterflow.tracks.track_files import write_tracks
+from counterflow.tracks.track_files import read_csv, read_npz
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(frozen=True)
 class Matches:
-    """N points in one frame."""
+    """N points in one frame. Inside the library, any array of answers."""
 
     xy: np.ndarray  # float32 [N,2]
     visible: np.ndarray  # bool [N]
     error: np.ndarray  # float32 [N], expected, in pixels
+
+    @classmethod
+    def blank(cls, *shape: int) -> "Matches":
+        return cls(np.full((*shape, 2), np.nan, np.float32), np.zeros(shape, bool), np.full(shape, np.nan, np.float32))
+
+    @classmethod
+    def exact(cls, xy: np.ndarray) -> "Matches":
+        return cls(xy, np.ones(xy.shape[:-1], bool), np.zeros(xy.shape[:-1], np.float32))
+
+    def at(self, index: Any) -> "Matches":
+        return Matches(self.xy[index], self.visible[index], self.error[index])
+
+    def put(self, index: Any, found: "Matches") -> None:
+        self.xy[index], self.visible[index], self.error[index] = found.xy, found.visible, found.error
 
 
 @dataclass(frozen=True)
@@ -41,13 +62,51 @@ class Tracks:
     error: np.ndarray  # float32 [T,N], expected, in pixels
     time: np.ndarray  # float64 [T], seconds
     points: Points  # what was asked
-    size: tuple[int, int]  # the picture's (width, height)
+    size: tuple[int, int] | None  # the picture's (width, height), unless loaded from a CSV that lacks it
 
     @classmethod
-    def blank(cls, frames: int, points: Points, size: tuple[int, int]) -> "Tracks":
-        shape = (frames, len(points))
-        xy, error = np.full((*shape, 2), np.nan, np.float32), np.full(shape, np.nan, np.float32)
-        return cls(xy, np.zeros(shape, bool), error, np.full(frames, np.nan), points, size)
+    def blank(cls, frames: int, points: Points, size: tuple[int, int] | None) -> "Tracks":
+        return cls(**vars(Matches.blank(frames, len(points))), time=np.full(frames, np.nan), points=points, size=size)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Tracks":
+        """From the `.csv` or `.npz` that `save` writes by default."""
+        return cls(**(read_csv if suffix_among(path, (".csv", ".npz")) == ".csv" else read_npz)(Path(path)))
+
+    def save(self, path: PathLike, format: FormatName | None = None) -> None:
+        """Write `.csv`, `.npz`, CVAT's `.xml` or After Effects' `.txt`; or, by `format`, another tool's CSV."""
+        format_for(path, format).write(Path(path), self)
+
+    @property
+    def found(self) -> Matches:
+        return Matches(self.xy, self.visible, self.error)
+
+    def anchored(self) -> np.ndarray:
+        """bool [T,N]: where a point was given or corrected."""
+        flags = np.zeros_like(self.visible)
+        flags[self.points.anchors.frame, self.points.anchors.point] = True
+        return flags
+
+    def speed(self) -> np.ndarray:
+        """[T-1,N] from each frame to the next, in pixels for each unit of `time`. NaN unless seen in both."""
+        steps = np.linalg.norm(np.diff(self.xy, axis=0), axis=-1) / np.diff(self.time)[:, None]
+        return np.where(self.visible[:-1] & self.visible[1:], steps, np.nan)
+
+    def to_napari(self) -> np.ndarray:
+        """Rows of (point's number, frame, y, x) for `viewer.add_tracks`. Hidden ones are left out."""
+        point, frame = np.nonzero(self.visible.T)
+        return np.column_stack([point, frame, self.xy[frame, point, ::-1]])
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each frame and point, as in the CSV."""
+        require_extra("pandas", "to_pandas")
+        import pandas
+
+        frame, point = np.indices(self.visible.shape).reshape(2, -1)
+        names = pandas.Categorical.from_codes(point, list(self.points.names))
+        maps = {"x": self.xy[..., 0], "y": self.xy[..., 1], "visible": self.visible, "error": self.error}
+        columns = {name: values.ravel() for name, values in (maps | {"query": self.anchored()}).items()}
+        return pandas.DataFrame({"frame": frame, "time": self.time[frame], "name": names} | columns)
 
     def resize(self, frames: int) -> None:
         """Cut to `frames`, or add blank frames."""
@@ -55,7 +114,3 @@ class Tracks:
         for name in ("xy", "visible", "error", "time"):
             old, new = getattr(self, name), getattr(more, name)
             setattr(self, name, np.concatenate([old, new]) if len(new) else old[:frames])
-
-    def save(self, path: PathLike) -> None:
-        """Write `.csv`, with a row for each frame and point, or `.npz`."""
-        write_tracks(path, self)

@@ -30,7 +30,7 @@ class Labels(NamedTuple):
     slack: Tensor  # [T,N] 0 for pseudo-motion; for a teacher's labels, as in `ShotLabels`
 
 
-class Tracks(NamedTuple):
+class Paths(NamedTuple):
     """M tracks in each scene, from which a lesson's points are chosen."""
 
     xy: Tensor  # [B,T,M,2]
@@ -67,7 +67,7 @@ class Lesson:
         if backdrop:
             xy, uncovered = self.scenes.trace_backdrop(labels.xy)
             slack = labels.slack / backdrop.scale[:, None, None]
-            self.taught = Tracks(xy, labels.visible & uncovered, slack, backdrop.shown[:, None] * (1 + 3 * liveliness))
+            self.taught = Paths(xy, labels.visible & uncovered, slack, backdrop.shown[:, None] * (1 + 3 * liveliness))
 
         moves = self.scenes.motion.origin.diff(dim=2)[:, :, 1:]
         streak = torch.cat([moves[:, :, :1], moves, moves[:, :, -1:]], 2)
@@ -82,19 +82,19 @@ class Lesson:
         asked = ask(len(self.frames), CHOICE * count + (self.taught.xy.shape[2] if self.taught else 0))
         tracks = _exact_tracks(self.dice, self.scenes, asked[:, : CHOICE * count], self.exact_labels)
         if self.taught:
-            tracks = Tracks(*map(torch.cat, zip(tracks, self.taught, strict=True), (2, 2, 2, 1)))
+            tracks = Paths(*map(torch.cat, zip(tracks, self.taught, strict=True), (2, 2, 2, 1)))
         return _pick_points(self.dice, self.frames, tracks, asked, count)
 
 
-def _exact_tracks(dice: Dice, scenes: Scenes, asked: Tensor, wanted: bool) -> Tracks:
+def _exact_tracks(dice: Dice, scenes: Scenes, asked: Tensor, wanted: bool) -> Paths:
     xy, visible, layer = scenes.trace(dice.uniform(0, scenes.size[0] - 1, *asked.shape, 2), asked)
     interest = wanted * (1 + 1.5 * (layer > 0))
     if scenes.backdrop:  # only the teacher knows how that moves
         interest *= (layer > 0) | ~scenes.backdrop.shown[:, None]
-    return Tracks(xy, visible, torch.zeros_like(xy[..., 0]), interest)
+    return Paths(xy, visible, torch.zeros_like(xy[..., 0]), interest)
 
 
-def _pick_points(dice: Dice, frames: Tensor, tracks: Tracks, asked: Tensor, count: int) -> Labels:
+def _pick_points(dice: Dice, frames: Tensor, tracks: Paths, asked: Tensor, count: int) -> Labels:
     """Of `tracks` that start on the frames `asked` [B,M], `count` such as people choose, and such as get hidden."""
     scene = torch.arange(len(frames), device=dice.device)[:, None]
     at_query = scene, asked, torch.arange(asked.shape[1], device=dice.device)

@@ -6,6 +6,7 @@ from typing import Literal
 from counterflow.errors import InputError
 from counterflow.training.config import LoopConfig, check_least
 
+FRAMES, TEXT = 0, 1  # the modalities
 WHISPER = "openai/whisper-base"
 
 

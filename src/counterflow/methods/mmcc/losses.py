@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from counterflow.layers.transformer import pick_tokens
-from counterflow.methods.mmcc.config import MmccTraining
-from counterflow.methods.mmcc.network import BARRED, FRAMES, TEXT, Embedded, MmccNetwork
+from counterflow.methods.mmcc.config import FRAMES, TEXT, MmccTraining
+from counterflow.methods.mmcc.network import BARRED, Embedded, MmccNetwork
 from counterflow.methods.mmcc.windows import NEAR_SECONDS, Windows
 from counterflow.synth.dice import Dice
 

@@ -7,9 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from counterflow.layers.mlp import two_layers
-from counterflow.methods.mmcc.config import MmccConfig
+from counterflow.methods.mmcc.config import FRAMES, MmccConfig
 
-FRAMES, TEXT = 0, 1  # the modalities
 BARRED = -1e4  # a logit whose weight is exactly 0
 
 

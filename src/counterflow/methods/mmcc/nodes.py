@@ -45,8 +45,7 @@ class Nodes(NamedTuple):
 
     def picture(self, number: int) -> np.ndarray:
         video = open_video(self.story.video or self.story.stills[number][1])
-        frame = _each_second(video)[number] if self.story.video else 0
-        return pick_frames(video, [frame], video.size_within(SHOWN_SIDE))[0]
+        return thumbnail(video, _each_second(video)[number] if self.story.video else 0)
 
 
 class Reader:
@@ -55,21 +54,23 @@ class Reader:
     def __init__(self, config: MmccConfig, whisper: str, device: torch.device) -> None:
         self.config, self.whisper, self.device = config, whisper, device
 
-    def read_each(self, stories: Sequence[Story], progress: Progress | None = None) -> list[Nodes]:
+    def read_each(self, stories: Sequence[Story], progress: Progress | None = None, **kinds: bool) -> list[Nodes]:
         """A story that cannot be used is named and skipped."""
         found = []
         for story in reporting(stories, len(stories), progress):
             with skipping(story.video or Path(story.name)):
-                found.append(self.read(story))
+                found.append(self.read(story, **kinds))
         if not found:
             raise InputError("found no narrated video that can be used")
         return found
 
-    def read(self, story: Story, narrated: bool = True) -> Nodes:
-        """Without `narrated`, a story's frames alone."""
+    def read(self, story: Story, filmed: bool = True, narrated: bool = True) -> Nodes:
+        """A story's frames, its utterances, or both."""
         video = open_video(story.video) if story.video else None
         utterances = self._narration(story) if narrated else []
-        if video:
+        if not filmed:
+            frames, times = self.pictures([]), []
+        elif video:
             numbers = _each_second(video)
             frames, times = torch.cat(list(self._video_features(video, numbers))), video.times()[numbers].tolist()
         else:
@@ -118,6 +119,10 @@ class Reader:
     def _encode(self, rgb: np.ndarray) -> Tensor:
         tokens = image_tokens(self.config.image_encoder, torch.tensor(rgb, device=self.device))
         return _of_width(tokens[:, 0], self.config.image_width)
+
+
+def thumbnail(video: Video, frame: int) -> np.ndarray:
+    return pick_frames(video, [frame], video.size_within(SHOWN_SIDE))[0]
 
 
 def _each_second(video: Video) -> list[int]:

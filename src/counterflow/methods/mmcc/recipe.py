@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.methods.mmcc.config import MmccTraining
+from counterflow.methods.mmcc.config import FRAMES, TEXT, MmccTraining
 from counterflow.methods.mmcc.losses import anticipation_loss, correspondence_loss, cycle_losses
-from counterflow.methods.mmcc.network import FRAMES, TEXT, MmccNetwork
+from counterflow.methods.mmcc.network import MmccNetwork
 from counterflow.methods.mmcc.nodes import Nodes
 from counterflow.methods.mmcc.scores import score_anticipation, score_order
 from counterflow.methods.mmcc.windows import draw_windows

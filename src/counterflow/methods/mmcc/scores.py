@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from counterflow.evaluation.probes import fit_values
-from counterflow.methods.mmcc.network import FRAMES, TEXT, MmccNetwork
+from counterflow.methods.mmcc.config import FRAMES, TEXT
+from counterflow.methods.mmcc.network import MmccNetwork
 from counterflow.methods.mmcc.nodes import Nodes
 from counterflow.methods.mmcc.order import best_order, edit_distance, kendall, spearman
 

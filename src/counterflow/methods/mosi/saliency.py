@@ -30,7 +30,7 @@ def grad_cam(network: MosiNetwork, clips: Tensor, stage: int = STAGE) -> Tensor:
         maps = network.maps(clips, stage)[-1].float()
     with torch.enable_grad():
         logits = network.head(network.pool_from(maps.requires_grad_(), stage))
-        (gradient,) = torch.autograd.grad(logits[:, :-1].amax(1).sum(), maps)
+        (gradient,) = torch.autograd.grad((logits[:, :-1].amax(1) - logits[:, -1]).sum(), maps)
     heat = (gradient.mean((2, 3, 4), keepdim=True) * maps.detach()).sum(1).relu()
     return heat / heat.amax((1, 2, 3), keepdim=True).clamp(min=1e-12)
 

@@ -48,6 +48,8 @@ class SdmTraining:
     """Share of them that are real video. The others are pseudo-motion, with weak labels."""
     different_batches: int | None = None
     """Reuse this many batches, and keep their frozen features in the run's folder. None makes each afresh."""
+    copy_step: int | None = None
+    """At this step, the residual stage starts again from the primary one's weights. Not in the paper."""
     check_clips: int = 256
     """Clips in the held-out check, on which the readout of camera motion is fitted too."""
 

@@ -36,6 +36,9 @@ class SdmRecipe(MaterialRecipe):
         self.model.spread.copy_(sample.std(0) + 1e-3)
 
     def forward(self, seed: int, step: int) -> dict[str, Tensor]:
+        if step == self.config.copy_step:  # a small thing's motion is too faint a signal to learn shifting from
+            self.model.extract_residual.load_state_dict(self.model.extract_primary.state_dict())
+            self.model.predict_residual.load_state_dict(self.model.predict_primary.state_dict())
         prepared, flags = self._batch(seed % (self.config.different_batches or seed + 1), step)
         backwards = Dice(seed, self.device).chance(0.5, len(flags), 1, 1, 1)
         return self.losses(self.model.standardise(torch.where(backwards, prepared.flip(1), prepared)), flags)

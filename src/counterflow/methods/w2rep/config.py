@@ -28,6 +28,10 @@ class W2RepConfig:
     predictor_depth: int = 6
     mask_blocks: int = 4
     """Blocks of patches that are hidden in every frame, and predicted."""
+    centre_targets: bool = False
+    """Take each clip's mean and each position's from the targets, or a small model codes only those. Ours."""
+    open_gates: bool = False
+    """Start the path from z(V) and the offset at full strength, and not near zero. Ours."""
 
     def __post_init__(self) -> None:
         check_least(self, frames=4, frame_seconds=1e-3, patch=1, side=6 * self.patch, depth=1, heads=1, mask_blocks=1)
@@ -51,6 +55,8 @@ class W2RepTraining:
     """Share of them that are real video. The others are pseudo-motion."""
     momentum: float = 0.996
     """Share of the target encoder that is kept at the first step. It rises to 1."""
+    lit_steps: int = 0
+    """For this many steps, add a changing light that fades away: an easy first reason to use time. Ours."""
     check_clips: int = 128
     """Clips of each kind in the held-out check."""
 
@@ -61,7 +67,17 @@ class W2RepTraining:
 
 
 _SMALL = W2RepConfig(
-    side=64, patch=8, width=64, depth=3, heads=2, context_tokens=8, predictor_width=64, predictor_depth=2, mask_blocks=2
+    side=64,
+    patch=8,
+    width=64,
+    depth=3,
+    heads=2,
+    context_tokens=8,
+    predictor_width=64,
+    predictor_depth=2,
+    mask_blocks=2,
+    centre_targets=True,
+    open_gates=True,
 )
 _SMALL_FRAMES = FootageConfig(frame_area=120 * 213)
 PRESETS = {

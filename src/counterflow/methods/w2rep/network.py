@@ -10,7 +10,15 @@ from torch import Tensor, nn
 from counterflow.devices import mixed_precision
 from counterflow.layers.colours import standardise_rgb
 from counterflow.layers.sampling import pixel_grid, rescale
-from counterflow.layers.transformer import Block, CrossAttention, PatchEmbed, encode_places, layer_norm, pick_tokens
+from counterflow.layers.transformer import (
+    Block,
+    CrossAttention,
+    PatchEmbed,
+    encode_places,
+    layer_norm,
+    pick_tokens,
+    xavier_linears,
+)
 from counterflow.methods.w2rep.config import Readout, W2RepConfig
 from counterflow.methods.w2rep.masks import Masks
 from counterflow.transfer.backbone import Backbone
@@ -28,6 +36,8 @@ class Encoder(nn.Module):
         self.blocks = nn.ModuleList(Block(config.width, config.heads) for _ in range(config.depth))
         self.norm, self.context_norm = layer_norm(config.width), layer_norm(config.width)
         _initialise(self, self.blocks)
+        if config.open_gates:
+            xavier_linears(self)
 
     def forward(self, clips: Tensor, visible: Tensor | None = None) -> Tensor:
         """Features [B,T*M,D] of all patches, or of the `visible` [B,M]: the others are dropped unseen."""
@@ -71,6 +81,8 @@ class Predictor(nn.Module):
         self.blocks = nn.ModuleList(Block(width, config.heads) for _ in depth)
         self.out = nn.Sequential(layer_norm(width), nn.Linear(width, config.width))
         _initialise(self, self.blocks)
+        if config.open_gates:
+            xavier_linears(self)
 
     def forward(self, source: Tensor, context: Tensor, offsets: Tensor, masks: Masks) -> Tensor:
         """Features [B,K,Q,D] of the queried patches, in the frames that are `offsets` [B,K] from the source."""
@@ -119,8 +131,11 @@ class W2RepNetwork(Backbone):
     @torch.no_grad()
     def targets(self, frames: Tensor, masks: Masks) -> Tensor:
         """What there is to predict [B,K,Q,D], from whole `frames` [B,K,S,S,3] that are each encoded alone."""
-        features = F.layer_norm(self.frame_features(frames), (self.config.width,))
-        return features.take_along_dim(masks.queries[:, None, :, None], 2)
+        features = self.frame_features(frames)
+        if self.config.centre_targets:
+            features = features - features.mean((1, 2), keepdim=True)
+            features = features - features.mean((0, 1))
+        return F.layer_norm(features, (self.config.width,)).take_along_dim(masks.queries[:, None, :, None], 2)
 
     def frame_features(self, frames: Tensor) -> Tensor:
         """[B,K,P,D]."""

@@ -23,7 +23,7 @@ def patch_similarity(network: W2RepNetwork, source: Tensor, target: Tensor) -> T
 
 
 @torch.no_grad()
-def similarity_panels(network: W2RepNetwork, video: Video, xy: tuple[float, float], count: int) -> list[Panel]:
+def similarity_panels(network: W2RepNetwork, video: Video, xy: tuple[float, ...], count: int) -> list[Panel]:
     """The patch at `xy` of the first frame, and its likeness to all patches of `count` frames along the video."""
     check_inside(np.array([xy]), video.width, video.height)
     numbers = np.linspace(0, video.count_frames() - 1, count + 1).round().astype(int).tolist()

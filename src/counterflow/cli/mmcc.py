@@ -1,0 +1,245 @@
+"""`counterflow mmcc`."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from tyro.conf import arg
+
+from counterflow.cli.options import Device, Json, Narrated, Weights, Whisper, check_json, check_output, require_at_least
+from counterflow.cli.show import print_table, progress_bar, write_json
+from counterflow.drawing.pages import Card, write_page
+from counterflow.errors import InputError
+from counterflow.limits import MAX_UNSHUFFLED
+from counterflow.media.folders import find_material
+from counterflow.media.images import image_files
+from counterflow.media.sources import open_video
+from counterflow.methods.mmcc.config import FRAMES, TEXT, WHISPER
+from counterflow.methods.mmcc.stories import Story, find_stories
+from counterflow.progress import skipping
+
+if TYPE_CHECKING:
+    from counterflow.methods.mmcc.network import MmccNetwork
+    from counterflow.methods.mmcc.nodes import Reader
+
+Page = Annotated[Path, arg(help="Write a page to look at here, as .html.")]
+Kind = Literal["picture", "sentence"]
+Source = Annotated[Path, arg(metavar="VIDEO", help="A video; or a table or folder, with --name.")]
+Name = Annotated[str | None, arg(help="Which video of a table or folder.")]
+MODALITIES = {"picture": FRAMES, "sentence": TEXT}
+
+
+def cycles(
+    video: Source,
+    /,
+    name: Name = None,
+    start: Kind = "picture",
+    at: float | None = None,
+    top: int = 5,
+    out: Page = Path("cycles.html"),
+    json: Json = None,
+    whisper: Whisper = WHISPER,
+    model: Weights = "mmcc",
+    device: Device = "auto",
+) -> None:
+    """Go from a moment of a narrated video to the future that the model picks, and back.
+
+    Args:
+        start: Start from a frame, or from a sentence.
+        at: Start from the one nearest to this time, in seconds.
+        top: Without --at, how many starts to take: those whose frame and sentence agree best.
+    """
+    _check(top, out, json)
+    story = _one_story(video, name)
+    network, reader = _load(model, whisper, device)
+
+    from counterflow.methods.mmcc.questions import find_cycles
+
+    found = find_cycles(network, reader.read(story), MODALITIES[start], at, top)
+    rows = [
+        ("closed" if closed else "open", [node.card(role) for role, node in stops.items()]) for stops, closed in found
+    ]
+    _show(f"Cycles in {story.name}", rows, out, json)
+
+
+def transitions(
+    video: Source,
+    /,
+    name: Name = None,
+    top: int = 5,
+    out: Page = Path("transitions.html"),
+    json: Json = None,
+    model: Weights = "mmcc",
+    device: Device = "auto",
+) -> None:
+    """Find a video's main before-and-after moments. It needs no narration.
+
+    Args:
+        top: How many, at most.
+    """
+    _check(top, out, json)
+    story = _one_story(video, name)
+    network, reader = _load(model, WHISPER, device)
+
+    from counterflow.methods.mmcc.questions import find_transitions
+
+    found = enumerate(find_transitions(network, reader.read(story, narrated=False), top), 1)
+    rows = [
+        (f"transition {at}", [first.card("before"), second.card("after", score)])
+        for at, (first, second, score) in found
+    ]
+    _show(f"Before and after in {story.name}", rows, out, json)
+
+
+def unshuffle(
+    photos: Annotated[tuple[Path, ...], arg(metavar="PHOTO", help="Photographs, or folders of them.")],
+    /,
+    out: Page = Path("order.html"),
+    json: Json = None,
+    model: Weights = "mmcc",
+    device: Device = "auto",
+) -> None:
+    """Put photographs of one process in the order in which they would happen."""
+    _check(1, out, json)
+    shown = {}
+    for path in image_files(find_material(photos)[0])[: MAX_UNSHUFFLED + 1]:
+        with skipping(path):
+            shown[path] = open_video(path)
+    if not 2 <= len(shown) <= MAX_UNSHUFFLED:
+        found = {0: "none", 1: "a single photograph"}.get(len(shown), "more")
+        raise InputError(f"unshuffle takes from 2 to {MAX_UNSHUFFLED} photographs, and found {found}")
+    network, reader = _load(model, WHISPER, device)
+
+    from counterflow.methods.mmcc import questions
+    from counterflow.methods.mmcc.nodes import thumbnail
+
+    paths = list(shown)
+    order = enumerate(questions.unshuffle(network, FRAMES, reader.pictures(paths)), 1)
+    cards = [
+        Card({"role": str(place), "picture": str(paths[at])}, partial(thumbnail, shown[paths[at]], 0))
+        for place, at in order
+    ]
+    _show("Photographs in order", [("first to last", cards)], out, json)
+
+
+def anticipate(
+    among: Narrated,
+    /,
+    picture: Path | None = None,
+    sentence: str | None = None,
+    answer: Kind = "sentence",
+    before: bool = False,
+    top: int = 5,
+    out: Page = Path("next.html"),
+    json: Json = None,
+    whisper: Whisper = WHISPER,
+    model: Weights = "mmcc",
+    device: Device = "auto",
+) -> None:
+    """Say what comes after a picture or a sentence, with frames or sentences from a folder of videos.
+
+    Args:
+        picture: Ask about this picture.
+        sentence: Ask about this sentence.
+        answer: Answer with frames, or with sentences.
+        before: Say what came before instead.
+        top: How many answers.
+    """
+    _check(top, out, json)
+    if bool(picture) == bool(sentence and sentence.strip()):
+        raise InputError("ask with exactly one of --picture and --sentence")
+    shown, stories = open_video(picture) if picture else None, find_stories(among)
+    network, reader = _load(model, whisper, device)
+
+    from counterflow.methods.mmcc import questions
+    from counterflow.methods.mmcc.nodes import thumbnail
+
+    if picture and shown:
+        modality, features = FRAMES, reader.pictures([picture])
+        asked = Card({"role": "question", "picture": str(picture)}, partial(thumbnail, shown, 0))
+    else:
+        modality, features = TEXT, reader.sentences([str(sentence)])
+        asked = Card({"role": "question", "sentence": sentence})
+    with progress_bar("Reading") as progress:
+        nodes = reader.read_each(stories, progress, filmed=answer == "picture", narrated=answer == "sentence")
+    found = questions.anticipate(
+        network, network.embed(modality, features), modality, nodes, MODALITIES[answer], not before, top
+    )
+    rows = [
+        ("question", [asked]),
+        ("answers", [node.card(str(at), chance) for at, (node, chance) in enumerate(found, 1)]),
+    ]
+    _show("What came before" if before else "What comes next", rows, out, json)
+
+
+def score(
+    data: Narrated,
+    /,
+    against: str | None = None,
+    json: Json = None,
+    whisper: Whisper = WHISPER,
+    model: Weights = "mmcc",
+    device: Device = "auto",
+) -> None:
+    """Score ordering, the arrow of time and anticipation: on the videos that a table marks for testing, or on all.
+
+    Args:
+        against: Another model, to be scored beside it.
+    """
+    check_json(json)
+    stories = find_stories(data)
+
+    from counterflow.studies.controls import score_mmcc
+
+    with progress_bar("Reading") as progress:
+        columns = score_mmcc([_load(one, whisper, device) for one in filter(None, (model, against))], stories, progress)
+    header = ["", model, *([against, "difference"] if against else [])]
+    rows = [[name.replace("_", " "), *(f"{column[name]:.3f}" for column in columns)] for name in columns[0]]
+    print_table("Means over videos, with 95% intervals", header, rows)
+    if json:
+        write_json(
+            json,
+            {
+                title: {name: one._asdict() for name, one in column.items()}
+                for title, column in zip(header[1:], columns, strict=True)
+            },
+        )
+
+
+def _check(top: int, out: Path, json: Path | None) -> None:
+    require_at_least(1, top=top)
+    check_output(out, [".html"])
+    check_json(json)
+
+
+def _one_story(path: Path, name: str | None) -> Story:
+    stories = [story for story in find_stories([path]) if name in (None, story.name)]
+    if len(stories) > 1:
+        raise InputError(f"{path} holds {len(stories)} videos: choose one, as in --name={stories[0].name}")
+    if not stories:
+        raise InputError(f"{path} holds no video" + (f" named {name}" if name else ""))
+    return stories[0]
+
+
+def _load(model: str, whisper: str, device: str) -> tuple["MmccNetwork", "Reader"]:
+    from counterflow.catalog import load_network
+    from counterflow.methods.mmcc.network import MmccNetwork
+    from counterflow.methods.mmcc.nodes import Reader
+
+    network = load_network(model, MmccNetwork, device).requires_grad_(False)
+    return network, Reader(network.config, whisper, network.device)
+
+
+def _show(title: str, rows: Sequence[tuple[str, Sequence[Card]]], out: Path, json: Path | None) -> None:
+    write_page(out, title, rows)
+    if json:
+        write_json(json, [{"heading": heading, "items": [card.facts for card in cards]} for heading, cards in rows])
+    for heading, cards in rows:
+        print(
+            f"{heading}:", *(f"  {card.caption}  {card.facts.get('sentence', '')}".rstrip() for card in cards), sep="\n"
+        )
+    print(f"Wrote {out}")
+
+
+COMMANDS = [cycles, transitions, unshuffle, anticipate, score]

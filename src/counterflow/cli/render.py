@@ -1,0 +1,68 @@
+"""`counterflow render` and `counterflow convert`, which work from saved tracks and need no torch."""
+
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import arg
+
+from counterflow.cli.options import Format, OneVideo, Trail, check_figure, check_output, require_at_least
+from counterflow.cli.show import progress_bar
+from counterflow.drawing import charts, trails
+from counterflow.errors import InputError
+from counterflow.files import check_outputs
+from counterflow.media.sources import open_video
+from counterflow.media.video import Video
+from counterflow.media.writer import VIDEO_SUFFIXES
+from counterflow.tracks.formats import format_for
+from counterflow.tracks.results import Tracks
+
+Saved = Annotated[Path, arg(metavar="TRACKS", help="Tracks that track or view saved, as .csv or .npz.")]
+
+
+def render(
+    video: OneVideo, tracks: Saved, /, out: Path | None = None, plot: Path | None = None, trail: Trail = 10
+) -> None:
+    """Draw saved tracks, without tracking again.
+
+    Args:
+        out: Draw them over the video, as .mp4, .mov, .mkv or .gif.
+        plot: Chart the trajectories and speeds, as .png or .jpg.
+    """
+    if not (out or plot):
+        raise InputError("say what to draw, with --out or --plot")
+    check_drawings(out, plot, trail)
+    clip = open_video(video)
+    check_outputs([out, plot], [*clip.files, tracks])
+    draw(clip, Tracks.load(tracks), out, plot, trail)
+    print(f"Wrote {' and '.join(str(path) for path in (out, plot) if path)}")
+
+
+def convert(tracks: Saved, /, out: Path, format: Format = None, video: Path | None = None) -> None:
+    """Write saved tracks in another format.
+
+    Args:
+        out: Write them here, as .csv, .npz, .xml or .txt.
+        video: Their video, for a CSV that lacks the picture's size.
+    """
+    format_for(out, format)
+    check_outputs([out], [tracks, video])
+    loaded = Tracks.load(tracks)
+    if video and not loaded.size:
+        clip = open_video(video)
+        loaded.size = clip.width, clip.height
+    loaded.save(out, format)
+    print(f"Wrote {out}")
+
+
+def check_drawings(movie: Path | None, plot: Path | None, trail: int) -> None:
+    require_at_least(0, trail=trail)
+    check_output(movie, VIDEO_SUFFIXES)
+    check_figure(plot)
+
+
+def draw(clip: Video, tracks: Tracks, movie: Path | None, plot: Path | None, trail: int) -> None:
+    if plot:
+        charts.plot(tracks, plot)
+    if movie:
+        with progress_bar("Drawing") as progress:
+            trails.render(clip, tracks, movie, trail=trail, progress=progress)

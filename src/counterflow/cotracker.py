@@ -1,0 +1,130 @@
+"""CoTracker's two predictor calls (Karaev et al., 2024), so that a script switches by changing its import."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from counterflow.catalog import ModelLike, load_model
+from counterflow.errors import InputError
+from counterflow.limits import MAX_POINTS
+from counterflow.media.video import StillSequence
+from counterflow.tracking.clip import track_clip
+from counterflow.tracking.legs import Legs
+from counterflow.tracking.sweep import Sweep
+from counterflow.tracks.points import as_points
+from counterflow.tracks.results import Matches
+
+LAYOUT, MARGIN = (512, 384), 8  # CoTracker lays its grids out at this size
+
+
+class _Predictor(nn.Module):
+    def __init__(self, checkpoint: Any = None, *_: Any, model: ModelLike = "fast", **__: Any) -> None:
+        """CoTracker's own arguments, which choose its weights and window, are accepted and have no effect."""
+        super().__init__()
+        self.model = model
+
+
+class CoTrackerPredictor(_Predictor):
+    def forward(
+        self,
+        video: Tensor,
+        queries: Tensor | None = None,
+        segm_mask: Tensor | None = None,
+        grid_size: int = 0,
+        grid_query_frame: int = 0,
+        backward_tracking: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        """From `video` [B,T,3,H,W] in 0 to 255 and `queries` [B,N,3] as (t, x, y), to [B,T,N,2] and bool [B,T,N]."""
+        model, found = load_model(self.model, str(video.device)), []
+        for clip, asked in zip(video, _queries(video, queries, grid_size, grid_query_frame, segm_mask), strict=True):
+            tracks = track_clip(model, StillSequence(_frames(clip), "the video"), as_points(asked), backward_tracking)
+            found.append(_filled(tracks.found, asked))
+        return _as_tensors(found, video.device)
+
+
+class CoTrackerOnlinePredictor(_Predictor):
+    step = 8
+
+    def forward(
+        self,
+        video_chunk: Tensor,
+        is_first_step: bool = False,
+        queries: Tensor | None = None,
+        grid_size: int = 5,
+        grid_query_frame: int = 0,
+        add_support_grid: bool = False,
+    ) -> tuple[Tensor, Tensor] | tuple[None, None]:
+        """The first step takes the queries. Each later chunk starts `step` frames after the one before.
+
+        The answer is for all frames so far. Points need no support, so `add_support_grid` has no effect.
+        """
+        if is_first_step:
+            model = load_model(self.model, str(video_chunk.device))
+            self._asked, self._chunks = _queries(video_chunk, queries, grid_size, grid_query_frame), 0
+            numbers, self._found = (
+                np.arange(self._asked.shape[1]),
+                Matches.blank(len(self._asked), 0, self._asked.shape[1]),
+            )
+            self._sweeps = [
+                Sweep(model, Legs(numbers, one[:, 0].astype(int), 0 * numbers - 1, one[:, 1:])) for one in self._asked
+            ]
+            return None, None
+        if not hasattr(self, "_sweeps"):
+            raise InputError("call with is_first_step=True first")
+        first, seen = self._chunks * self.step, self._found.xy.shape[1]
+        if first > seen:
+            raise InputError(f"each chunk but the last must have at least {self.step} frames")
+        self._chunks, earlier = self._chunks + 1, self._found
+        self._found = Matches.blank(len(self._asked), max(seen, first + video_chunk.shape[1]), self._asked.shape[1])
+        self._found.put(np.s_[:, :seen], earlier)
+        for item, (sweep, clip) in enumerate(zip(self._sweeps, video_chunk, strict=True)):
+            for index, points, found in sweep.run(enumerate(_frames(clip[seen - first :]), seen)):
+                self._found.put((item, index, points), found)
+        return _as_tensors(
+            [_filled(self._found.at(item), asked) for item, asked in enumerate(self._asked)], video_chunk.device
+        )
+
+
+def _queries(video: Tensor, queries: Tensor | None, side: int, frame: int, mask: Tensor | None = None) -> np.ndarray:
+    """float32 [B,N,3], as given or on CoTracker's grids."""
+    if video.ndim != 5 or video.shape[2] != 3:
+        raise InputError(f"the video must be shaped [B,T,3,H,W], not {list(video.shape)}")
+    if queries is not None:
+        if queries.ndim != 3 or queries.shape[::2] != (len(video), 3):
+            raise InputError(f"queries must be shaped [{len(video)},N,3], not {list(queries.shape)}")
+        return queries.detach().float().cpu().numpy()
+    height, width = video.shape[3:]
+    if side:
+        axes = [np.linspace(MARGIN, size - MARGIN, side) if side > 1 else np.array([size / 2]) for size in LAYOUT]
+        xy = np.stack(np.meshgrid(*axes), -1).reshape(-1, 2)
+        if mask is not None:
+            x, y = xy.round().astype(int).T
+            xy = xy[F.interpolate(mask[:1].float(), LAYOUT[::-1])[0, 0].cpu().numpy()[y, x] != 0]
+        xy = xy * (width - 1, height - 1) / np.subtract(LAYOUT, 1)
+    else:
+        xy = np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1).reshape(-1, 2)
+        stride = math.ceil(math.sqrt(len(xy) / (0.9 * MAX_POINTS)))
+        xy = xy[(xy % stride == 0).all(1)]
+    return np.tile(np.insert(xy, 0, frame, 1).astype(np.float32), (len(video), 1, 1))
+
+
+def _frames(clip: Tensor) -> list[np.ndarray]:
+    return [
+        picture.detach().float().round().clamp(0, 255).byte().permute(1, 2, 0).contiguous().cpu().numpy()
+        for picture in clip
+    ]
+
+
+def _filled(found: Matches, asked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """CoTracker's callers expect no NaN, so an untracked point waits, hidden, at its query."""
+    at_query = np.arange(len(found.xy))[:, None] == asked[:, 0]
+    return np.where(np.isnan(found.xy), asked[:, 1:], found.xy), found.visible | at_query
+
+
+def _as_tensors(found: list[tuple[np.ndarray, np.ndarray]], device: torch.device) -> tuple[Tensor, Tensor]:
+    xy, visible = (torch.tensor(np.stack(part), device=device) for part in zip(*found, strict=True))
+    return xy, visible
