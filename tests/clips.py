@@ -1,6 +1,8 @@
 """Small clips with known answers, and where the public test data is."""
 
 import json
+import subprocess
+import sys
 from fractions import Fraction
 from pathlib import Path
 
@@ -58,3 +60,7 @@ def encode(path, frames, codec="libx264", pix_fmt="yuv420p", stamps=None, option
 
 def log(run):
     return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, check=False)

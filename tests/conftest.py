@@ -1,7 +1,12 @@
+import shlex
+import sys
+
 import pytest
 from clips import encode, pan, texture
 from hypothesis import settings
 from PIL import Image
+
+from counterflow.cli.main import main
 
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -22,3 +27,25 @@ def videos(tmp_path_factory):
     for seed, speed in enumerate([(2, -1), (-1.5, 2), (1, 1.5), (-2, -2)]):
         encode(folder / f"{seed}.mp4", pan(6, speed=speed, seed=seed))
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COUNTERFLOW_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def counterflow(tmp_path, monkeypatch):
+    """Runs a command line in a folder that holds clip.mp4, a.png and b.png."""
+    monkeypatch.chdir(tmp_path)
+    encode(tmp_path / "clip.mp4", frames := pan(4))
+    Image.fromarray(frames[0]).save("a.png")
+    Image.fromarray(frames[1]).save("b.png")
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["counterflow", *shlex.split(line)])
+        main()
+
+    return run

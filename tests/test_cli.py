@@ -1,41 +1,39 @@
 import json
-import subprocess
 import sys
 
 import numpy as np
 import pytest
-from clips import encode, pan
+from clips import encode, pan, python
 from PIL import Image
 
 import counterflow as cf
-from counterflow.cli.main import COMMANDS, main
+from counterflow.cli.main import COMMANDS
 from counterflow.tracks.flow_files import read_flow
 
+pytestmark = pytest.mark.usefixtures("counterflow")
 
-@pytest.fixture(autouse=True)
-def counterflow(tmp_path, monkeypatch):
-    """Runs a command line in a folder that holds clip.mp4, a.png and b.png."""
-    monkeypatch.chdir(tmp_path)
-    encode(tmp_path / "clip.mp4", frames := pan(4))
-    Image.fromarray(frames[0]).save("a.png")
-    Image.fromarray(frames[1]).save("b.png")
 
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["counterflow", *line.split()])
+def test_help_and_argument_errors_import_no_torch():
+    lines = [f"{command.__name__} --help" for command in COMMANDS]
+    lines += [
+        "train sdm --help",
+        "mmcc cycles --help",
+        "track clip.mp4",
+        "view absent.mp4",
+        "transfer fit . --nonsense",
+    ]
+    lines += ["sdm split clip.mp4 --out a.txt", "track clip.mp4 --grid 2 --out a.csv --model quick"]
+    script = f"""
+import contextlib, sys
+from counterflow.cli.main import main
+for line in {lines}:
+    sys.argv[1:] = line.split()
+    with contextlib.suppress(SystemExit):
         main()
-
-    return run
-
-
-def python(*arguments):
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False)
-
-
-@pytest.mark.parametrize("command", ["", *(command.__name__ for command in COMMANDS), "train distill", "study probes"])
-def test_help_imports_no_torch(command):
-    result = python("-X", "importtime", "-m", "counterflow", *command.split(), "--help")
-    assert result.returncode == 0 and "usage" in result.stdout
-    assert "torch" not in [line.split()[-1] for line in result.stderr.splitlines()]
+sys.exit("torch" in sys.modules)
+"""
+    result = python("-c", script)
+    assert result.returncode == 0 and result.stdout.count("usage") == len(COMMANDS) + 2
 
 
 def test_an_error_is_one_line_and_a_failing_exit():
@@ -100,8 +98,24 @@ def test_bench_reports_each_model(counterflow, tmp_path):
         ("track clip.mp4 --grid 2 --render ./clip.mp4", "one of the inputs"),
         ("track clip.mp4 --grid 2 --out a.csv --model quick", "neither a file"),
         ("track clip.mp4 --grid 2 --out a.csv --device abacus", "not available"),
-        ("track clip.mp4 a.png --grid 2 --out a.csv", "one video"),
+        ("track clip.mp4 a.png --grid 2 --out a.csv", "one picture"),
         ("track . --grid 2 --mask a.png --out a.csv", "taken for a frame"),
+        ("track clip.mp4 --grid 2 --out a.csv --frames 3", "START:STOP"),
+        ("track clip.mp4 --grid 2 --out a.csv --frames 3:2", "rise"),
+        ("track clip.mp4 --grid 2 --out a.csv --frames 9:", "no frame 9"),
+        ("track clip.mp4 --point 5,5,0 --out a.csv --frames 1:3", "outside the frames"),
+        ("track clip.mp4 --grid 2 --out a.xml --format sleap", "must end in .csv"),
+        ("track clip.mp4 --grid 2 --out a.csv --model mosi", "not a motion model"),
+        ("render clip.mp4 a.png --out b.mp4", "must end in"),
+        ("view clip.mp4 --work clip.mp4", "one of the inputs"),
+        ("view clip.mp4 --work a.png", "cannot keep work"),
+        ("mosi saliency clip.mp4 --out clip.mp4", "one of the inputs"),
+        ("w2rep search clip.mp4 clip.mp4", "no other video"),
+        ("sdm split a.png", "one frame"),
+        ("transfer fit . --model mosi", "subfolder"),
+        ("transfer label mosi clip.mp4", "not a classifier"),
+        ("mmcc unshuffle a.png", "single photograph"),
+        ("mmcc anticipate .", "exactly one of"),
         ("flow clip.mp4 --out a.mp4 --render a.mp4", "same file"),
         ("flow a.png b.png --render b.png", "one of the inputs"),
         ("flow a.png clip.mp4 --out a.flo", "several frames"),
@@ -113,7 +127,7 @@ def test_bench_reports_each_model(counterflow, tmp_path):
         ("train tracker . --preset paper", "presets are debug, laptop"),
         ("train predictor a.png b.png --preset paper", "found no videos"),
         ("train predictor . --size 100", "16 divides"),
-        ("train probe . --predictor fast", "not an Opt-CWM predictor"),
+        ("train probe . --predictor fast", "not an Opt-CWM model"),
         ("train distill a.png", "no video"),
         ("probe a.png b.png --point 5", "X,Y"),
         ("probe a.png b.png --point 500,5", "outside"),
@@ -141,7 +155,7 @@ def test_memory_does_not_grow_with_length_even_backwards(tmp_path):
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     peaks = []
-    for length in (300, 3000):
-        encode(tmp_path / "long.mp4", [pan(1, 240, 320)[0]] * length, options={"preset": "ultrafast"})
+    for length in (500, 10_000):
+        encode(tmp_path / "long.mp4", [pan(1, 96, 128)[0]] * length, options={"preset": "ultrafast"})
         peaks.append(int(python("-c", script, str(length)).stdout))
     assert peaks[1] < 1.2 * peaks[0]

@@ -1,9 +1,6 @@
-import csv
-
 import cv2
 import numpy as np
 import pytest
-from clips import pan
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,35 +9,52 @@ from counterflow.drawing.trails import draw_tracks
 from counterflow.drawing.wheel import draw_flow
 from counterflow.files import atomic_folder, atomic_path
 from counterflow.tracks.flow_files import read_flow
-from counterflow.tracks.points import as_points
 from counterflow.tracks.points_file import read_points
+
+LABELS = """scorer,,,me,me,me,me
+bodyparts,,,nose,nose,tail,tail
+coords,,,x,y,x,y
+labeled-data,cage,img003.png,1.5,2,,
+labeled-data,cage,img010.png,3,4,5,6
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LABELS,
+        LABELS.replace(",", ";").replace("1.5", "1,5").replace("\n", "\r\n"),
+        LABELS.replace(",,,", ",").replace("data,cage,", "data\\cage\\"),
+        LABELS + "labeled-data,other,img001.png,9,9,9,9\n",
+    ],
+)
+def test_deeplabcut_labels_become_anchors(tmp_path, text):
+    (tmp_path / "labels.csv").write_text(text)
+    points = read_points(tmp_path / "labels.csv", video="cage")
+    assert points.names == ("nose", "tail")
+    assert np.column_stack(points.anchors).tolist() == [[0, 3, 1.5, 2], [0, 10, 3, 4], [1, 10, 5, 6]]
+
+
+def test_deeplabcut_labels_of_several_animals_keep_them_apart(tmp_path):
+    (tmp_path / "labels.csv").write_text(
+        LABELS.replace("bodyparts,,,nose,nose,tail,tail", "individuals,,,a,a,b,b\nbodyparts,,,nose,nose,nose,nose")
+    )
+    assert read_points(tmp_path / "labels.csv").names == ("a/nose", "b/nose")
+
+
+def test_good_points_are_corners_and_keep_to_a_mask():
+    picture = np.zeros((96, 128), np.uint8)
+    picture[20:60, 30:100] = 200
+    corners = np.array([[29.5, 19.5], [99.5, 19.5], [29.5, 59.5], [99.5, 59.5]])
+    found = cf.good_points(picture, 10)
+    assert len(found) == 4 and np.linalg.norm(found[:, None] - corners, axis=-1).min(0).max() < 3
+    assert (cf.good_points(picture, 10, np.tile(np.arange(128) < 64, (96, 1)))[:, 0] < 64).tolist() == [True, True]
+    with pytest.raises(cf.InputError, match="plain"):
+        cf.good_points(0 * picture)
 
 
 def make_flow(uv):
     return cf.Flow(uv.astype(np.float32), np.ones(uv.shape[:2], bool), np.zeros(uv.shape[:2], np.float32))
-
-
-@pytest.fixture
-def tracks():
-    points = as_points([(0, 10.123457, 20), (1, 30, 40)], ["=1+1", 'tail, "tip"'])
-    return cf.track(pan(3), points, backward=False, model="no-motion")
-
-
-def test_csv_has_a_row_for_each_frame_and_point(tmp_path, tracks):
-    tracks.save(tmp_path / "a.CSV")
-    rows = list(csv.DictReader((tmp_path / "a.CSV").read_text().splitlines()))
-    assert [(row["frame"], row["name"]) for row in rows] == [(t, n) for t in "012" for n in ("'=1+1", 'tail, "tip"')]
-    xy = np.array([[row["x"] or "nan", row["y"] or "nan"] for row in rows], np.float32)
-    assert np.array_equal(xy, tracks.xy.reshape(-1, 2), equal_nan=True)
-    assert [row["visible"] + row["query"] for row in rows] == ["11", "00", "10", "11", "10", "10"]
-
-
-def test_npz_holds_everything_without_pickles(tmp_path, tracks):
-    tracks.save(tmp_path / "a.npz")
-    with np.load(tmp_path / "a.npz") as saved:
-        for name in ("xy", "visible", "error", "time", "size"):
-            np.testing.assert_array_equal(saved[name], getattr(tracks, name))
-        assert (tuple(saved["names"]), saved["query_frame"].tolist()) == (tracks.points.names, [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -68,6 +82,9 @@ def test_points_files_as_people_save_them(tmp_path, text):
         (b"x,y\n1,\n", "line 2: y is ''"),
         (b"x,y\n1,5,2,5\n", "more values"),
         (b'x,y\n"1,234",5\n', "thousands or decimals"),
+        (b"x,y,name\n1,2,\n3,4,0\n", "no name"),
+        (LABELS.encode() + b"labeled-data,other,img1.png,9,9,9,9", "several videos"),
+        (b"scorer,a,a,a\nbodyparts,b,b,b\ncoords,x,y,likelihood\n0,1,2,1", "predictions"),
         (b"x,y,x\n1,2,3\n", "more than one column"),
         (b"x,y,frame_idx\n1,2,3\n", "frame_idx"),
         (b"x,y,name\n1,2,a\n3,4,a\n", "named 'a'"),

@@ -46,10 +46,13 @@ def test_awkward_files_have_their_true_length_and_size_in_both_directions(row):
             cf.open_video(path)
         return
     video = cf.open_video(path)
+    listed = video.times()
     shapes, samples, times = zip(*((rgb.shape, rgb[::9, ::9].tobytes(), time) for rgb, time in video), strict=True)
     assert len(shapes) == int(row["frames_decoded"])
     assert set(shapes) == {(int(row["display_height"]), int(row["display_width"]), 3)}
     assert times[0] == 0 and (np.diff(times) > 0).all()
+    assert listed == pytest.approx(times)
+    assert next(cf.open_video(path).frames(len(times) // 2)).rgb[::9, ::9].tobytes() == samples[len(times) // 2]
     start = min(len(shapes) - 1, 70)
     assert tuple(rgb[::9, ::9].tobytes() for rgb in video.backwards(start)) == samples[start::-1]
 
@@ -60,6 +63,24 @@ def test_frame_n_is_frame_n_in_both_directions(tmp_path, name):
     assert [read_number(frame.rgb) for frame in video] == list(range(150))
     assert [read_number(rgb) for rgb in video.backwards(140)] == list(range(140, -1, -1))
     assert [frame.time for frame in video] == pytest.approx(np.arange(150) / 25, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_reading_from_any_frame_agrees_with_reading_from_the_start(tmp_path, name):
+    video = cf.open_video(encode(tmp_path / name, numbered(70), **CONTAINERS[name]))
+    for start in (41, 69, 1, 20, 19, 38):
+        frames = list(video.frames(start, 3))
+        assert [read_number(frame.rgb) for frame in frames] == list(range(start, 70, 3))
+        assert frames[0].time == pytest.approx(start / 25, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_seek_decodes_nothing_before_its_key_frame(tmp_path, name, monkeypatch):
+    video = cf.open_video(encode(tmp_path / name, numbered(200), **CONTAINERS[name]))
+    decoded, decode = [], VideoFile._decode
+    monkeypatch.setattr(VideoFile, "_decode", lambda *a, **k: (decoded.append(1) or f for f in decode(*a, **k)))
+    assert video.count_frames() == 200 and read_number(next(video.frames(177)).rgb) == 177
+    assert len(decoded) <= 20
 
 
 @pytest.mark.parametrize("name", [name for name in CONTAINERS if name != "a.gif"])

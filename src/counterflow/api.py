@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from counterflow.catalog import ModelLike, load_model
 from counterflow.files import PathLike
-from counterflow.limits import check_rate, check_span
+from counterflow.limits import Span, check_rate, check_span
 from counterflow.media.sources import PictureLike, VideoLike, open_video, read_picture
 from counterflow.progress import Progress
 from counterflow.tracking.clip import track_clip
@@ -26,7 +26,7 @@ def track(
     *,
     model: ModelLike = "fast",
     backward: bool = True,
-    frames: tuple[int, int | None] = (0, None),
+    frames: Span = (0, None),
     fps: float | None = None,
     device: str = "auto",
     progress: Progress | None = None,

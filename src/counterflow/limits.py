@@ -5,6 +5,8 @@ from numbers import Integral, Real
 
 from counterflow.errors import InputError
 
+Span = tuple[int, int | None]  # of frames: the first, and the one after the last
+
 MIN_SIDE = 8
 MAX_SIDE = 8192
 MAX_POINTS = 100_000
@@ -34,7 +36,7 @@ def check_rate(fps: float | None) -> None:
         raise InputError(f"fps must be a number above 0, not {fps!r}")
 
 
-def check_span(start: int, stop: int | None) -> tuple[int, int | None]:
+def check_span(start: int, stop: int | None) -> Span:
     if (
         not all(isinstance(end, Integral) for end in (start, stop or 0))
         or start < 0

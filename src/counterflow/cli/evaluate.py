@@ -1,10 +1,10 @@
-"""`counterflow evaluate`."""
+"""`counterflow evaluate` and `counterflow stress`."""
 
 import math
 from pathlib import Path
 
-from counterflow.cli.options import Baselines, Device, check_json, require_at_least, with_baselines
-from counterflow.cli.show import print_scores, progress_bar, write_json
+from counterflow.cli.options import Baselines, Device, Json, check_json, require_at_least, with_baselines
+from counterflow.cli.show import print_scores, progress_bar, show_columns, write_json
 from counterflow.errors import InputError
 from counterflow.evaluation.config import Protocol
 
@@ -56,3 +56,30 @@ def evaluate(
     print_scores(results)
     if json:
         write_json(json, {"data": str(data), "resize": resize, "results": results})
+
+
+def stress(
+    photos: Path | None = None,
+    clips: int = 4,
+    model: tuple[str, ...] = ("fast",),
+    baselines: Baselines = True,
+    json: Json = None,
+    device: Device = "auto",
+) -> None:
+    """Score each hard case apart, on generated clips: turns, zooms, plain surfaces and more.
+
+    Args:
+        photos: Make the clips from this folder of photographs, and not from painted textures.
+        clips: Clips of each case.
+        model: Names of models, or paths to weights.
+    """
+    require_at_least(1, clips=clips)
+    names = with_baselines(model, baselines)
+    check_json(json)
+
+    from counterflow.catalog import load_model
+    from counterflow.studies.hard_cases import score_hard_cases
+
+    with progress_bar("Scoring") as progress:
+        columns = score_hard_cases({name: load_model(name, device) for name in names}, photos, clips, progress)
+    show_columns("First AJ", columns, json, digits=1)

@@ -11,7 +11,7 @@ from counterflow.cli import mmcc, mosi, sdm, transfer, w2rep
 from counterflow.cli.adapt import adapt
 from counterflow.cli.bench import bench
 from counterflow.cli.draw import DRAWINGS
-from counterflow.cli.evaluate import evaluate
+from counterflow.cli.evaluate import evaluate, stress
 from counterflow.cli.example import example
 from counterflow.cli.flow import flow
 from counterflow.cli.options import dispatch
@@ -57,6 +57,7 @@ COMMANDS: list[Callable[..., None]] = [
     probe,
     example,
     evaluate,
+    stress,
     bench,
     *GROUPS.values(),
 ]

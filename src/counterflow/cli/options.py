@@ -15,6 +15,7 @@ from tyro.conf import arg
 from counterflow.errors import InputError
 from counterflow.extras import require_extra
 from counterflow.files import PathLike, check_outputs, suffix_among
+from counterflow.limits import Span, check_span
 from counterflow.media.sources import read_picture
 from counterflow.media.writer import PICTURE_SUFFIXES
 from counterflow.model_names import MOTION_MODELS
@@ -32,6 +33,7 @@ Data = Annotated[tuple[Path, ...], arg(metavar="FOLDER", help="Videos and photog
 Narrated = Annotated[tuple[Path, ...], arg(metavar="FOLDER", help="Videos, with any subtitles or tables of sentences.")]
 Whisper = Annotated[str, arg(metavar="NAME|FOLDER", help="The model that transcribes a video with no subtitles.")]
 Format = Annotated[FormatName | None, arg(help="The format of --out, where its suffix does not say.")]
+Frames = Annotated[str, arg(metavar="START:STOP", help="Only these frames, counted from 0. STOP is not included.")]
 Trail = Annotated[int, arg(help="Length of the drawn trails, in frames.")]
 Json = Annotated[Path | None, arg(help="Also write the result here, as .json.")]
 Baselines = Annotated[bool, arg(help="Also run the baselines: no motion, Lucas-Kanade and DIS.")]
@@ -81,6 +83,14 @@ def parse_point(text: str, frame: int | None = None) -> tuple[float, ...]:
         if len(rest) <= len(defaults):
             return x, y, *(rest or defaults)
     raise InputError(f"--point takes X,Y{' or X,Y,FRAME' * len(defaults)}, not {text!r}")
+
+
+def parse_frames(text: str) -> Span:
+    try:
+        start, stop = (int(part) if part.strip() else None for part in text.split(":"))
+    except ValueError as error:
+        raise InputError(f"--frames takes START:STOP, as in 100:250, not {text!r}") from error
+    return check_span(start or 0, stop)
 
 
 def check_output(path: Path | None, suffixes: Sequence[str], inputs: Iterable[PathLike | None] = ()) -> str:

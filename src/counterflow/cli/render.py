@@ -5,11 +5,21 @@ from typing import Annotated
 
 from tyro.conf import arg
 
-from counterflow.cli.options import Format, OneVideo, Trail, check_figure, check_output, require_at_least
+from counterflow.cli.options import (
+    Format,
+    Frames,
+    OneVideo,
+    Trail,
+    check_figure,
+    check_output,
+    parse_frames,
+    require_at_least,
+)
 from counterflow.cli.show import progress_bar
 from counterflow.drawing import charts, trails
 from counterflow.errors import InputError
 from counterflow.files import check_outputs
+from counterflow.limits import Span
 from counterflow.media.sources import open_video
 from counterflow.media.video import Video
 from counterflow.media.writer import VIDEO_SUFFIXES
@@ -20,7 +30,13 @@ Saved = Annotated[Path, arg(metavar="TRACKS", help="Tracks that track or view sa
 
 
 def render(
-    video: OneVideo, tracks: Saved, /, out: Path | None = None, plot: Path | None = None, trail: Trail = 10
+    video: OneVideo,
+    tracks: Saved,
+    /,
+    out: Path | None = None,
+    plot: Path | None = None,
+    trail: Trail = 10,
+    frames: Frames = ":",
 ) -> None:
     """Draw saved tracks, without tracking again.
 
@@ -33,7 +49,7 @@ def render(
     check_drawings(out, plot, trail)
     clip = open_video(video)
     check_outputs([out, plot], [*clip.files, tracks])
-    draw(clip, Tracks.load(tracks), out, plot, trail)
+    draw(clip, Tracks.load(tracks), out, plot, trail, parse_frames(frames))
     print(f"Wrote {' and '.join(str(path) for path in (out, plot) if path)}")
 
 
@@ -60,9 +76,9 @@ def check_drawings(movie: Path | None, plot: Path | None, trail: int) -> None:
     check_figure(plot)
 
 
-def draw(clip: Video, tracks: Tracks, movie: Path | None, plot: Path | None, trail: int) -> None:
+def draw(clip: Video, tracks: Tracks, movie: Path | None, plot: Path | None, trail: int, frames: Span) -> None:
     if plot:
         charts.plot(tracks, plot)
     if movie:
         with progress_bar("Drawing") as progress:
-            trails.render(clip, tracks, movie, trail=trail, progress=progress)
+            trails.render(clip, tracks, movie, trail=trail, frames=frames, progress=progress)

@@ -65,11 +65,12 @@ def print_scores(results: Sequence[dict[str, Any]]) -> None:
         print_table(f"{title} (n = {len(rows[0]['items'])})", header, cells)
 
 
-def show_columns(title: str, columns: dict[str, dict[str, float]], json_path: Path | None) -> None:
+def show_columns(title: str, columns: dict[str, dict[str, float]], json_path: Path | None, digits: int = 3) -> None:
     """A table with a row for each score."""
     names = dict.fromkeys(name for column in columns.values() for name in column)
     cells = [
-        [name.replace("_", " "), *(f"{one.get(name, math.nan):.3f}" for one in columns.values())] for name in names
+        [name.replace("_", " "), *(f"{one.get(name, math.nan):.{digits}f}" for one in columns.values())]
+        for name in names
     ]
     print_table(title, ["", *columns], cells)
     if json_path:

@@ -7,12 +7,12 @@ from typing import Annotated
 
 from tyro.conf import UseAppendAction, arg
 
-from counterflow.cli.options import Device, Format, Model, Trail, parse_point, require_at_least
+from counterflow.cli.options import Device, Format, Frames, Model, Trail, parse_frames, parse_point, require_at_least
 from counterflow.cli.render import check_drawings, draw
 from counterflow.cli.show import progress_bar
 from counterflow.errors import InputError
 from counterflow.files import check_outputs
-from counterflow.limits import check_rate, check_span
+from counterflow.limits import check_rate
 from counterflow.media.folders import find_clips
 from counterflow.media.images import image_files
 from counterflow.media.sources import open_video
@@ -30,7 +30,7 @@ def track(
     grid: int | None = None,
     auto: int | None = None,
     mask: Path | None = None,
-    frames: Annotated[str, arg(metavar="START:STOP")] = ":",
+    frames: Frames = ":",
     out: Path | None = None,
     format: Format = None,
     render: Path | None = None,
@@ -51,7 +51,6 @@ def track(
         grid: Track N x N evenly spaced points of the first frame.
         auto: Track up to N corners of the first frame.
         mask: A picture the size of the video. Points are chosen only where it is not black.
-        frames: Track only these frames, counted from 0. STOP is not included.
         out: Write the tracks here, as .csv, .npz, .xml or .txt. For several videos, a folder.
         render: Draw the tracks over the video, as .mp4, .mov, .mkv or .gif.
         plot: Chart the trajectories and speeds, as .png or .jpg.
@@ -69,7 +68,7 @@ def track(
     require_at_least(1, auto=auto, workers=workers)
     check_rate(fps)
     check_model_name(model)
-    start, stop = _parse_frames(frames)
+    start, stop = parse_frames(frames)
     typed = [parse_point(text, start) for text in point]
     request = Request(
         typed=[(frame, x, y) for x, y, frame in typed],
@@ -101,7 +100,7 @@ def track(
         tracks = request.track(clip, progress)
     if out:
         tracks.save(out, format)
-    draw(clip, tracks, render, plot, trail)
+    draw(clip, tracks, render, plot, trail, (start, stop))
     written = " and ".join(str(path) for path in (out, render, plot) if path)
     print(f"Wrote {written} (points: {len(tracks.points)}, frames: {len(tracks.xy)})")
 
@@ -124,11 +123,3 @@ def _track_many(request: Request, clips: dict[Path, Path], out: Path, workers: i
     print(f"Wrote to {out} (tracked: {len(fresh) - failed}, already done: {len(tasks) - len(fresh)}, failed: {failed})")
     if failed:
         raise InputError(f"{failed} of {len(tasks)} videos failed")
-
-
-def _parse_frames(text: str) -> tuple[int, int | None]:
-    try:
-        start, stop = (int(part) if part.strip() else None for part in text.split(":"))
-    except ValueError as error:
-        raise InputError(f"--frames takes START:STOP, as in 100:250, not {text!r}") from error
-    return check_span(start or 0, stop)

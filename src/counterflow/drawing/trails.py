@@ -3,13 +3,14 @@
 import colorsys
 import math
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from counterflow.errors import InputError
 from counterflow.files import PathLike, check_outputs
+from counterflow.limits import Span, check_span
 from counterflow.media.sources import VideoLike, open_video
 from counterflow.media.video import Frame, Video
 from counterflow.media.writer import write_video
@@ -20,28 +21,37 @@ SHORTEST_SIDE = 360  # a smaller video is enlarged, or dots would cover it
 
 
 def render(
-    video: VideoLike, tracks: Tracks | PathLike, path: PathLike, *, trail: int = 10, progress: Progress | None = None
+    video: VideoLike,
+    tracks: Tracks | PathLike,
+    path: PathLike,
+    *,
+    trail: int = 10,
+    frames: Span = (0, None),
+    progress: Progress | None = None,
 ) -> None:
     """Draw tracks, or a file of them, over their video, as `.mp4`, `.mov`, `.mkv` or `.gif`."""
     if trail < 0:
         raise InputError(f"trail must be 0 or more, not {trail}")
     clip, tracks = open_video(video), tracks if isinstance(tracks, Tracks) else Tracks.load(tracks)
     check_outputs([path], clip.files)
-    write_video(path, reporting(draw_tracks(clip, tracks, trail), len(_tracked(tracks)), progress), clip.fps)
+    if not (span := range(len(tracks.xy))[slice(*check_span(*frames))]):
+        raise InputError(f"the tracks have {len(tracks.xy)} frames, and so no frame {frames[0]}")
+    drawn = islice(draw_tracks(clip, tracks, trail, span.start), len(span))
+    write_video(path, reporting(drawn, len(span), progress), clip.fps)
 
 
-def draw_tracks(video: Video, tracks: Tracks, trail: int = 10) -> Iterator[Frame]:
-    """The frames that were tracked. Visible points are filled dots with trails, and hidden ones are faint rings."""
+def draw_tracks(video: Video, tracks: Tracks, trail: int = 10, start: int = 0) -> Iterator[Frame]:
+    """Visible points are filled dots with trails, and hidden ones are faint rings."""
     if tracks.size not in (None, (video.width, video.height)) or video.count_frames() != len(tracks.xy):
         raise InputError(f"these tracks were not made from {video.name}: the size or the length differs")
-    zoom, span = math.ceil(SHORTEST_SIDE / min(video.width, video.height)), _tracked(tracks)
+    zoom = math.ceil(SHORTEST_SIDE / min(video.width, video.height))
     size = video.width * zoom, video.height * zoom
     # Pillow draws hard edges, so marks are drawn larger and shrunk. Large pictures hardly need it.
     oversample = 2 if min(size) < 1400 else 1
     spacing = math.sqrt(size[0] * size[1] / len(tracks.points))
     radius = oversample * max(1.5, min(min(size) / 110, spacing / 9))
     colours = _colours(tracks)
-    for index, frame in zip(span, video.frames(span.start), strict=False):
+    for index, frame in enumerate(video.frames(start), start):
         recent = slice(max(index - trail, 0), index + 1)
         marks = Image.new("RGBA", (size[0] * oversample, size[1] * oversample))
         xy = (tracks.xy[recent] + 0.5) * (zoom * oversample)
@@ -49,13 +59,7 @@ def draw_tracks(video: Video, tracks: Tracks, trail: int = 10) -> Iterator[Frame
         marks = marks.reduce(oversample)
         picture = Image.fromarray(frame.rgb).resize(size, Image.Resampling.BICUBIC)
         picture.paste(marks, mask=marks)
-        yield Frame(np.asarray(picture), frame.time - video.times()[span.start])
-
-
-def _tracked(tracks: Tracks) -> range:
-    """From the first frame to the last on which any point has a place."""
-    first, last = np.flatnonzero(~np.isnan(tracks.xy[..., 0]).all(1))[[0, -1]]
-    return range(first, last + 1)
+        yield Frame(np.asarray(picture), frame.time - video.times()[start])
 
 
 def _draw_marks(

@@ -37,7 +37,7 @@ def encode_places(places: Tensor, width: int, base: float = 10_000) -> Tensor:
 
 
 def rotate(tokens: Tensor, code: Tensor) -> Tensor:
-    """Rotary positions (Su et al., 2021): turn each pair of channels by the angle that `code` [T,D] holds."""
+    """Rotary positions (Su et al., 2021): turn each pair of channels by the angle that `code` holds."""
     turn = torch.view_as_complex(code.unflatten(-1, (-1, 2)).flip(-1))
     return torch.view_as_real(torch.view_as_complex(tokens.float().unflatten(-1, (-1, 2))) * turn).flatten(-2)
 
@@ -85,7 +85,9 @@ class SelfAttention(nn.Module):
         query = F.linear(asking, self.qkv.weight[:width], self.q_bias)
         key, value = F.linear(tokens, self.qkv.weight[width:], torch.cat([self.k_bias, self.v_bias])).chunk(2, -1)
         if rotary is not None:
-            query, key = (rotate(part, rotary.repeat(1, self.heads)).to(value.dtype) for part in (query, key))
+            rotary = rotary.tile(self.heads)
+            query = rotate(query, rotary if wanted is None else pick_tokens(rotary, wanted)).to(value.dtype)
+            key = rotate(key, rotary).to(value.dtype)
         return self.proj(attend(query, key, value, self.heads, key_bias))
 
 
@@ -113,7 +115,7 @@ class Block(nn.Module):
     ) -> Tensor:
         """With `wanted` [B,K], only those tokens are worked out; all are still attended to.
 
-        `rotary` [T,D/heads] is the tokens' places, from `encode_places`.
+        `rotary` [B,T,D/heads] is the tokens' places, from `encode_places`.
         """
         heard = self.attn(self.norm1(tokens), key_bias, wanted, rotary)
         tokens = (tokens if wanted is None else pick_tokens(tokens, wanted)) + heard

@@ -74,7 +74,7 @@ def write_cvat(path: Path, tracks: "Tracks") -> None:
 
 
 def write_after_effects(path: Path, tracks: "Tracks") -> None:
-    """Keyframes to paste: one point as a layer's position, or several as its tracker's points. Hidden frames have none."""
+    """Keyframes to paste: one point as a layer's position, or several as a tracker's. Hidden frames have none."""
     if not tracks.size:
         raise InputError("After Effects needs the picture's size, which these tracks lack: give their video too")
     steps = np.diff(tracks.time[np.isfinite(tracks.time)])
@@ -93,7 +93,8 @@ def write_after_effects(path: Path, tracks: "Tracks") -> None:
             if alone := len(tracks.points) == 1:
                 yield "\nTransform\tPosition\n\tFrame\tX pixels\tY pixels\tZ pixels"
             else:
-                yield f"\nMotion Trackers\tTracker #1\tTrack Point #{point + 1}\tFeature Center\n\tFrame\tX pixels\tY pixels"
+                yield f"\nMotion Trackers\tTracker #1\tTrack Point #{point + 1}\tFeature Center"
+                yield "\tFrame\tX pixels\tY pixels"
             for frame in np.flatnonzero(tracks.visible[:, point]).tolist():
                 x, y = (tracks.xy[frame, point] + CORNER_ORIGIN).tolist()
                 yield f"\t{frame}\t{x:.3f}\t{y:.3f}" + "\t0" * alone

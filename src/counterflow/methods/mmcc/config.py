@@ -68,9 +68,9 @@ PRESETS = {
         loop=LoopConfig(steps=10, warmup_steps=2, save_every=5), model=MmccConfig(width=16), windows=2
     ),
     "laptop": MmccTraining(
-        loop=LoopConfig(steps=1_500, optimizer="adamw", learning_rate=1e-3, weight_decay=0.01),
+        loop=LoopConfig(steps=500, learning_rate=3e-3, weight_decay=0.3),
         model=MmccConfig(width=128),
-        dropout=0.3,
+        dropout=0.5,
     ),
     # The paper's width, as recalled. It trains its encoders too, where these stay frozen.
     "paper": MmccTraining(

@@ -14,15 +14,19 @@ from counterflow.methods.mmcc.windows import NEAR_SECONDS, Windows
 from counterflow.synth.dice import Dice
 
 LONE_CHANCE = 0.5  # of a cycle that takes no counterparts, as a lone picture or sentence must in use
+POWER = 0.25  # at 1 an edge may settle for its easiest target; near 0 it must spread over them all
+FADE = 0.05  # of the wish to point at a node, over the length of a window
 STILLNESS_WEIGHT, STILLNESS_MARGIN = 3.0, 0.5
 
 
 def correspondence_loss(network: MmccNetwork, nodes: list[Embedded], windows: Windows) -> Tensor:
     """Each node must pick out what is simultaneous with it, among the other modality's nodes of the whole batch."""
-    nearness = (windows.lead.abs() <= NEAR_SECONDS) / (1 + windows.lead.abs())
-    to_text = _pick_in_batch(network, nodes[FRAMES].key, nodes[FRAMES].valid, nodes[TEXT], nearness, windows)
-    to_frames = _pick_in_batch(network, nodes[TEXT].key, nodes[TEXT].valid, nodes[FRAMES], nearness.mT, windows)
-    return (to_text + to_frames) / 2
+    paired = nodes[FRAMES].valid[:, :, None] & nodes[TEXT].valid[:, None] & (windows.lead.abs() <= NEAR_SECONDS)
+    nearness, losses = (-windows.lead.abs().log1p()).masked_fill(~paired, BARRED), []
+    for modality, weights, pairs in ((FRAMES, nearness, paired), (TEXT, nearness.mT, paired.mT)):
+        chances = _chances_in_batch(network, nodes[modality].key, nodes[1 - modality], windows)
+        losses.append(_mean(-(chances + weights).logsumexp(2), pairs.any(2)))
+    return torch.stack(losses).mean()
 
 
 def cycle_losses(
@@ -73,20 +77,23 @@ def anticipation_loss(network: MmccNetwork, nodes: list[Embedded], windows: Wind
             (own, (order - order[:, None]).expand(len(across), -1, -1)),
             (nodes[1 - modality], across),
         ):
-            total.append(_pick_in_batch(network, edge, own.valid, targets, (sign * lead > 0).float(), windows))
+            beyond = (sign * lead > 0) & targets.valid[:, None]
+            steps = beyond.cumsum(2) if sign > 0 else beyond.flip(2).cumsum(2).flip(2)
+            wanted = F.normalize(
+                beyond * FADE ** (steps / targets.valid.sum(1).clamp(min=1)[:, None, None]), p=1, dim=2
+            )
+            logits = POWER * _chances_in_batch(network, edge, targets, windows) + wanted.log().clamp(min=BARRED)
+            surprise = -logits.logsumexp(2) / POWER
+            total.append(_mean(surprise, own.valid & beyond.any(2)))
     return torch.stack(total).mean()
 
 
-def _pick_in_batch(
-    network: MmccNetwork, query: Tensor, asking: Tensor, targets: Embedded, wanted: Tensor, windows: Windows
-) -> Tensor:
-    """The loss for `query` [B,Q,D] missing its window's `wanted` [B,Q,N] among the `targets` of other stories too."""
-    count, wanted = len(query), wanted * targets.valid[:, None]
-    itself = torch.eye(count, dtype=torch.bool, device=query.device)
+def _chances_in_batch(network: MmccNetwork, query: Tensor, targets: Embedded, windows: Windows) -> Tensor:
+    """Log chances [B,Q,N] that each `query` [B,Q,D] gives its window's `targets`, with other stories' as rivals."""
+    itself = torch.eye(len(query), dtype=torch.bool, device=query.device)
     rivals = (itself | (windows.story[:, None] != windows.story)).repeat_interleave(targets.valid.shape[1], 1)
     chances = network.attend(query, Embedded(*(part.flatten(0, 1) for part in targets)), rivals[:, None])
-    own = chances.unflatten(2, (count, -1)).transpose(1, 2)[itself]
-    return _mean(-(own + wanted.log().clamp(min=BARRED)).logsumexp(-1), asking & (wanted > 0).any(-1))
+    return chances.unflatten(2, (len(query), -1)).transpose(1, 2)[itself]
 
 
 def _mean(values: Tensor, counted: Tensor) -> Tensor:

@@ -76,7 +76,7 @@ class MmccNetwork(nn.Module):
         return _unit((self.forwards if forward else self.backwards)(state * state.shape[-1] ** 0.5))
 
     def transitions(self, modality: int, nodes: Embedded) -> Tensor:
-        """[N,N]: how well each column follows each row, by the forward edge of one and the backward edge of the other."""
+        """[N,N]: how well each column follows each row, by one's forward edge and the other's backward one."""
         state, others = self.state(modality, nodes.z), ~torch.eye(len(nodes.z), dtype=torch.bool, device=self.device)
         ahead, behind = (self.attend(self.edge(state, forward), nodes, others) for forward in (True, False))
         return ahead + behind.T

@@ -32,7 +32,7 @@ class Story:
 
 
 def find_stories(paths: Sequence[Path]) -> list[Story]:
-    """A file that cannot be used is named and skipped. A video that is named by itself finds its narration beside it."""
+    """A file that cannot be used is named and skipped. A video named by itself finds its narration beside it."""
     (images, videos), files = find_material(paths), [file for path in paths for file in files_under(path)]
     for video in set(videos) & set(paths):
         files += [file for file in sorted(video.parent.iterdir()) if file.name.startswith(f"{video.stem}.")]

@@ -28,12 +28,11 @@ def draw_windows(dice: Dice, stories: Sequence[Nodes], config: MmccTraining, dev
     chosen = dice.uniform(0, 1, len(stories)).topk(min(config.windows, len(stories))).indices
     chosen = chosen.repeat(config.windows // len(chosen))
     frames, times, sentences, spans = zip(*(_window(dice, stories[at], config) for at in chosen.tolist()), strict=True)
-    features = [pad_sequence(list(part), batch_first=True).to(device) for part in (frames, sentences)]
+    features = [_padded(part).to(device) for part in (frames, sentences)]
     valid = [
-        pad_sequence([torch.ones(len(one), dtype=torch.bool) for one in part], True).to(device)
-        for part in (frames, sentences)
+        _padded([torch.ones(len(one), dtype=torch.bool) for one in part]).to(device) for part in (frames, sentences)
     ]
-    time, (start, end) = pad_sequence(list(times), True)[..., None], pad_sequence(list(spans), True)[:, None].unbind(-1)
+    time, (start, end) = _padded(times)[..., None], _padded(spans)[:, None].unbind(-1)
     return Windows(
         features, valid, ((start - time).clamp(min=0) + (end - time).clamp(max=0)).to(device), chosen.to(device)
     )
@@ -46,3 +45,8 @@ def _window(dice: Dice, nodes: Nodes, config: MmccTraining) -> tuple[Tensor, Ten
     near = ((times >= spans.min() - NEAR_SECONDS) & (times <= spans.max() + NEAR_SECONDS)).nonzero()[:, 0]
     kept = near[dice.uniform(0, 1, len(near)).argsort()[: config.window_frames]].sort().values
     return nodes.frames[kept], times[kept], nodes.sentences[run], spans
+
+
+def _padded(rows: Sequence[Tensor]) -> Tensor:
+    """To a length of at least 1, since no window of a batch need have a frame."""
+    return pad_sequence([*rows, rows[0].new_zeros(1, *rows[0].shape[1:])], batch_first=True)[:-1]

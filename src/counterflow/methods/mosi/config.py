@@ -55,7 +55,7 @@ PRESETS = {
         check_sources=1,
     ),
     "laptop": MosiTraining(
-        loop=LoopConfig(steps=1_500, learning_rate=4e-3), model=_SMALL, sources=4, unmasked_steps=150, jitter=0.15
+        loop=LoopConfig(steps=1_000, learning_rate=4e-3), model=_SMALL, sources=4, unmasked_steps=150, jitter=0.15
     ),
     # For 16 processes, and 100 passes over UCF101's 9,537 training videos.
     "paper": MosiTraining(

@@ -89,6 +89,7 @@ PRESETS = {
         clips=16,
         real_share=0.25,
         different_batches=200,
+        copy_step=1_500,
     ),
     # For 4 processes.
     "paper": SdmTraining(

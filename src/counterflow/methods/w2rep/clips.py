@@ -1,7 +1,6 @@
 """The clips that W2Rep learns from and is checked on."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from counterflow.methods.w2rep.config import W2RepConfig
@@ -28,11 +27,3 @@ def mixed_clips(dice: Dice, supply: Supply, config: W2RepConfig, count: int, rea
     if supply.reel and real:
         parts.append(supply.reel.random_clips(dice, real, config.frames, config.frame_seconds, config.side, crop=True))
     return torch.cat(parts)
-
-
-def change_light(dice: Dice, clips: Tensor, strength: float) -> Tensor:
-    """Let a few broad patches of coloured light wax or wane over each clip, by about `strength` of full white."""
-    count, length, side = clips.shape[:3]
-    field = F.interpolate(dice.normal(count, 3, 2, 2) + dice.normal(count, 3, 1, 1), side, mode="bilinear")
-    time = torch.linspace(-0.5, 0.5, length, device=dice.device)[:, None, None, None]
-    return (clips + 255 * strength * time * field.movedim(1, -1)[:, None]).clamp(0, 255).byte()

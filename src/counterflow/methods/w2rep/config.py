@@ -29,7 +29,11 @@ class W2RepConfig:
     mask_blocks: int = 4
     """Blocks of patches that are hidden in every frame, and predicted."""
     centre_targets: bool = False
-    """Take each clip's mean and each position's from the targets, or a small model codes only those. Ours."""
+    """Take each position's mean over the batch from its targets, or a small model codes only position. Ours."""
+    compare_frames: bool = False
+    """In a clip, tell each patch how well it fits its past under each small shift. Ours."""
+    rotary: bool = False
+    """Give the predictor rotary positions too, with which it soon learns to copy from an offset. Ours."""
     open_gates: bool = False
     """Start the path from z(V) and the offset at full strength, and not near zero. Ours."""
 
@@ -55,8 +59,6 @@ class W2RepTraining:
     """Share of them that are real video. The others are pseudo-motion."""
     momentum: float = 0.996
     """Share of the target encoder that is kept at the first step. It rises to 1."""
-    lit_steps: int = 0
-    """For this many steps, add a changing light that fades away: an easy first reason to use time. Ours."""
     check_clips: int = 128
     """Clips of each kind in the held-out check."""
 
@@ -74,9 +76,11 @@ _SMALL = W2RepConfig(
     heads=2,
     context_tokens=8,
     predictor_width=64,
-    predictor_depth=2,
+    predictor_depth=3,
     mask_blocks=2,
     centre_targets=True,
+    compare_frames=True,
+    rotary=True,
     open_gates=True,
 )
 _SMALL_FRAMES = FootageConfig(frame_area=120 * 213)
@@ -91,12 +95,11 @@ PRESETS = {
         check_clips=4,
     ),
     "laptop": W2RepTraining(
-        loop=LoopConfig(steps=4_000, learning_rate=2e-3, warmup_steps=100),
+        loop=LoopConfig(steps=2_000, learning_rate=3e-3, warmup_steps=100),
         model=_SMALL,
         footage=_SMALL_FRAMES,
         clips=16,
         real_share=0.5,
-        momentum=0.99,
     ),
     # For 8 processes.
     "paper": W2RepTraining(

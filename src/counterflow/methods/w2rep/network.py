@@ -5,6 +5,7 @@ import math
 
 import torch
 import torch.nn.functional as F
+from einops import rearrange
 from torch import Tensor, nn
 
 from counterflow.devices import mixed_precision
@@ -16,7 +17,6 @@ from counterflow.layers.transformer import (
     PatchEmbed,
     encode_places,
     layer_norm,
-    pick_tokens,
     xavier_linears,
 )
 from counterflow.methods.w2rep.config import Readout, W2RepConfig
@@ -24,6 +24,7 @@ from counterflow.methods.w2rep.masks import Masks
 from counterflow.transfer.backbone import Backbone
 
 INITIAL_SPREAD = 0.02
+ROTARY_BASE = 10
 
 
 class Encoder(nn.Module):
@@ -36,8 +37,9 @@ class Encoder(nn.Module):
         self.blocks = nn.ModuleList(Block(config.width, config.heads) for _ in range(config.depth))
         self.norm, self.context_norm = layer_norm(config.width), layer_norm(config.width)
         _initialise(self, self.blocks)
-        if config.open_gates:
-            xavier_linears(self)
+        self.hint = (
+            nn.Linear((2 * (config.patch // 2) + 1) ** 2, config.width, bias=False) if config.compare_frames else None
+        )
 
     def forward(self, clips: Tensor, visible: Tensor | None = None) -> Tensor:
         """Features [B,T*M,D] of all patches, or of the `visible` [B,M]: the others are dropped unseen."""
@@ -66,6 +68,8 @@ class Encoder(nn.Module):
         time = torch.arange(length, device=clips.device).float()[:, None, None]
         code = torch.cat(torch.broadcast_tensors(encode_places(time, half), encode_places(places, half)), -1)
         tokens = self.embed(standardise_rgb(clips)).unflatten(1, (length, -1)) + code
+        if self.hint and length > 1:
+            tokens = tokens + F.pad(self.hint(_shift_evidence(clips, self.config.patch)), (0, 0, 0, 0, 1, 0))
         return (tokens if visible is None else tokens.take_along_dim(visible[:, None, :, None], 2)).flatten(1, 2)
 
 
@@ -87,8 +91,12 @@ class Predictor(nn.Module):
     def forward(self, source: Tensor, context: Tensor, offsets: Tensor, masks: Masks) -> Tensor:
         """Features [B,K,Q,D] of the queried patches, in the frames that are `offsets` [B,K] from the source."""
         width, each = self.config.predictor_width, offsets.shape[1]
-        code = encode_places(pixel_grid(self.config.grid, self.config.grid, device=source.device), width)
-        seen, asked = (pick_tokens(code.view(1, -1, width), numbers) for numbers in masks)
+        places = pixel_grid(self.config.grid, self.config.grid, device=source.device).flatten(0, 1)
+        seen, asked = (encode_places(places[numbers], width) for numbers in masks)
+        rotary = None
+        if self.config.rotary:
+            rotary = encode_places(places[torch.cat(masks[::-1], 1)], width // self.config.heads, ROTARY_BASE)
+            rotary = rotary.repeat_interleave(each, 0)
         tokens = torch.cat([asked + self.mask_token, seen + self.source_in(source)], 1)
         tokens, context = (part.repeat_interleave(each, 0) for part in (tokens, self.context_in(context)))
         offset = self.offset_in(encode_places(offsets.reshape(-1, 1, 1).float(), width))
@@ -96,7 +104,7 @@ class Predictor(nn.Module):
         with mixed_precision(source.device):
             for gate, consult, block in zip(self.gates, self.consults, self.blocks, strict=True):
                 tokens = tokens + gate(offset) * consult(tokens, context)
-                tokens = block(tokens, wanted=wanted if block is self.blocks[-1] else None)
+                tokens = block(tokens, wanted=wanted if block is self.blocks[-1] else None, rotary=rotary)
         return self.out(tokens).unflatten(0, (-1, each))
 
 
@@ -133,7 +141,6 @@ class W2RepNetwork(Backbone):
         """What there is to predict [B,K,Q,D], from whole `frames` [B,K,S,S,3] that are each encoded alone."""
         features = self.frame_features(frames)
         if self.config.centre_targets:
-            features = features - features.mean((1, 2), keepdim=True)
             features = features - features.mean((0, 1))
         return F.layer_norm(features, (self.config.width,)).take_along_dim(masks.queries[:, None, :, None], 2)
 
@@ -152,6 +159,19 @@ class W2RepNetwork(Backbone):
 
 def pick_frames(clips: Tensor, frames: Tensor) -> Tensor:
     return clips[torch.arange(len(clips), device=clips.device)[:, None], frames]
+
+
+def _shift_evidence(clips: Tensor, patch: int) -> Tensor:
+    """[B,T-1,P,K]: how much better each patch fits its past under each shift than under the opposite one.
+
+    It reads no pixel outside the patch, so what a mask hides stays hidden.
+    """
+    grey = rearrange(clips[..., 1], "b t (h i) (w j) -> b t (h w) i j", i=patch, j=patch).float()
+    spread, mean = torch.std_mean(grey, (3, 4), keepdim=True)
+    spectra, reach = torch.fft.rfft2((grey - mean) / (spread + 4), (2 * patch, 2 * patch)), patch // 2
+    fit = torch.fft.irfft2(spectra[:, 1:] * spectra[:, :-1].conj()).roll((reach, reach), (3, 4))
+    fit = fit[..., : 2 * reach + 1, : 2 * reach + 1].flatten(3) * (4 / patch**2)
+    return fit - fit.flip(3)
 
 
 def _initialise(network: nn.Module, blocks: nn.ModuleList) -> None:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from counterflow.methods.w2rep.clips import SHAPES, change_light, mixed_clips
+from counterflow.methods.w2rep.clips import SHAPES, mixed_clips
 from counterflow.methods.w2rep.config import W2RepTraining
 from counterflow.methods.w2rep.masks import draw_masks
 from counterflow.methods.w2rep.network import W2RepNetwork, pick_frames
@@ -14,7 +14,6 @@ from counterflow.training.material import Material, MaterialRecipe
 
 TARGETS = 4  # the source frame, and three others
 CONTEXT_PENALTY = 1e-4
-FIRST_LIGHT = 0.4
 
 
 class W2RepRecipe(MaterialRecipe):
@@ -32,8 +31,6 @@ class W2RepRecipe(MaterialRecipe):
         model, config, dice = self.model, self.config.model, Dice(seed, self.device)
         supply = self.material.training(step, SHAPES, self.device)
         clips = mixed_clips(dice, supply, config, self.config.clips, self.config.real_share)
-        if step < self.config.lit_steps:
-            clips = change_light(dice, clips, FIRST_LIGHT * (1 - step / self.config.lit_steps))
         masks = draw_masks(dice, len(clips), config.grid, config.mask_blocks)
         frames = dice.choose(torch.ones(clips.shape[:2], device=self.device), TARGETS)
         source, targets = model.source(clips, frames[:, 0], masks), model.targets(pick_frames(clips, frames), masks)

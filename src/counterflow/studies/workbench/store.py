@@ -28,17 +28,23 @@ class Store:
         self.path = path
         with self._reporting():
             self.database = sqlite3.connect(path, timeout=0, check_same_thread=False)
-            self.database.execute("PRAGMA locking_mode = EXCLUSIVE")
-            if not self._ask("SELECT count(*) FROM sqlite_master"):
-                self.database.executescript(f"BEGIN; {SCHEMA} COMMIT;")
-            if self._ask("PRAGMA application_id") != APPLICATION_ID:
-                raise InputError(f"{path} is not a counterflow work file")
-            if self._ask("PRAGMA user_version") > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer counterflow: upgrade to open it")
-            if (known := self._ask("SELECT max(description) FROM video")) not in (None, video):
-                raise InputError(
-                    f"{path} holds work on another video ({known}): move it, or choose another with --work"
-                )
+        try:
+            with self._reporting():
+                self._claim(video)
+        except InputError:
+            self.close()
+            raise
+
+    def _claim(self, video: str) -> None:
+        self.database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        if not self._ask("SELECT count(*) FROM sqlite_master"):
+            self.database.executescript(f"BEGIN; {SCHEMA} COMMIT;")
+        if self._ask("PRAGMA application_id") != APPLICATION_ID:
+            raise InputError(f"{self.path} is not a counterflow work file")
+        if self._ask("PRAGMA user_version") > FORMAT_VERSION:
+            raise InputError(f"{self.path} was written by a newer counterflow: upgrade to open it")
+        if (known := self._ask("SELECT max(description) FROM video")) not in (None, video):
+            raise InputError(f"{self.path} holds work on another video ({known}): move it, or name another with --work")
         self._write(("DELETE FROM video", [()]), ("INSERT INTO video VALUES (?)", [(video,)]))  # which takes the lock
 
     def edits(self) -> list[tuple[Any, bool]]:

@@ -107,5 +107,5 @@ for (const [format, [title, suffix]] of Object.entries(video.formats)) {
   $("formats").append(button);
 }
 change({ times: new Float64Array(await (await ask("times")).arrayBuffer()) });
-await refresh();
-await goTo(Number(location.hash.slice(1)));
+await Promise.all([goTo(Number(location.hash.slice(1))), refresh()]);
+$("frame").disabled = false;

@@ -64,7 +64,7 @@ function drawRuler(pen) {
     pen.fillRect(xOf(frame), RULER - 11, 1, 9);
     pen.fillText(frame, xOf(frame) + 5, RULER - 11);
   }
-  pen.fillStyle = setting("accent");
+  pen.fillStyle = setting("ink");
   pen.fillRect(xOf(state.frame) - 1, 2, 2, canvas.clientHeight);
   pen.fill(new Path2D(`M${xOf(state.frame) - 6} 1h12l-6 8z`));
 }
