@@ -9,7 +9,7 @@ from tyro.conf import arg
 from counterflow.cli.options import Counterfactual, Device, check_figure, parse_point, read_pair, require_at_least
 from counterflow.errors import InputError
 from counterflow.media.writer import write_picture
-from counterflow.tracks import points
+from counterflow.tracks import picking
 
 First = Annotated[Path, arg(metavar="A", help="The first picture.")]
 Second = Annotated[Path, arg(metavar="B", help="The second picture.")]
@@ -49,7 +49,7 @@ def answers(
     if not model:
         raise InputError("--model needs at least one name")
     source, target = read_pair(a, b, out)
-    xy = points.grid(grid, source.shape[1], source.shape[0])
+    xy = picking.grid(grid, source.shape[1], source.shape[0])
 
     from counterflow.catalog import load_model
     from counterflow.studies.pictures import draw_answers

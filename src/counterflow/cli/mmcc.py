@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from tyro.conf import arg
 
 from counterflow.cli.options import Device, Json, Narrated, Weights, Whisper, check_json, check_output, require_at_least
+from counterflow.cli.options import Command
 from counterflow.cli.show import print_table, progress_bar, write_json
 from counterflow.drawing.pages import Card, write_page
 from counterflow.errors import InputError
@@ -242,4 +243,4 @@ def _show(title: str, rows: Sequence[tuple[str, Sequence[Card]]], out: Path, jso
     print(f"Wrote {out}")
 
 
-COMMANDS = [cycles, transitions, unshuffle, anticipate, score]
+COMMANDS: list[Command] = [cycles, transitions, unshuffle, anticipate, score]

@@ -21,6 +21,7 @@ from counterflow.media.writer import PICTURE_SUFFIXES
 from counterflow.model_names import MOTION_MODELS
 from counterflow.tracks.formats import FormatName
 
+Command = Callable[..., None]
 NAMES = f"{', '.join(MOTION_MODELS)}, or a path to weights."
 Model = Annotated[str, arg(metavar="NAME|FILE", help=NAMES)]
 Counterfactual = Annotated[

@@ -7,6 +7,7 @@ import numpy as np
 from tyro.conf import arg
 
 from counterflow.cli.options import Data, Device, Json, OneVideo, Weights, check_json, check_output, require_at_least
+from counterflow.cli.options import Command
 from counterflow.cli.show import progress_bar, show_columns, show_sheet
 from counterflow.media.sources import open_video
 from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_video
@@ -121,4 +122,4 @@ def _load(model: str, device: str) -> "SdmNetwork":
     return load_network(model, SdmNetwork, device)
 
 
-COMMANDS = [split, stages, extrapolate, score]
+COMMANDS: list[Command] = [split, stages, extrapolate, score]

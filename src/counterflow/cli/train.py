@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import tyro
 from tyro.conf import OmitArgPrefixes, arg
 
-from counterflow.cli.options import Data, Device, Narrated, Whisper, dispatch
+from counterflow.cli.options import Command, Data, Device, Narrated, Whisper, dispatch
 from counterflow.cli.show import progress_bar
 from counterflow.errors import InputError
 from counterflow.methods.cwm.training_config import PREDICTOR_PRESETS, PROBE_PRESETS, ProbeTraining
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 Out = Annotated[Path, arg(help="The run's folder. If it holds a stopped run, that run goes on.")]
 Preset = Annotated[str, arg(help="laptop; debug, for a run of seconds; or paper, where the paper has one.")]
 Init = Annotated[str | None, arg(help="Start from these weights: a model's name, or a path.")]
-Command = Callable[..., None]
 ABOUT = {
     "predictor": "Teach Opt-CWM's next-frame predictor, with real pairs of frames and pseudo-motion.",
     "mosi": "Teach MoSI to name the motion of a window that slides over photographs.",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from tyro.conf import arg
 
 from counterflow.cli.options import Data, Device, check_output, require_at_least
+from counterflow.cli.options import Command
 from counterflow.cli.show import print_table, progress_bar
 from counterflow.errors import InputError
 from counterflow.files import atomic_folder
@@ -144,4 +145,4 @@ def _report(fitted: "Fitted", measure: str, out: Path) -> None:
     print(f"Wrote {out}, which learned from {fitted.learned_from} examples")
 
 
-COMMANDS = [fit, masks, label]
+COMMANDS: list[Command] = [fit, masks, label]

@@ -17,6 +17,7 @@ from counterflow.cli.options import (
     parse_point,
     require_at_least,
 )
+from counterflow.cli.options import Command
 from counterflow.cli.show import print_table, progress_bar, show_columns, show_sheet, write_json
 from counterflow.files import write_arrays
 from counterflow.media.folders import find_media
@@ -152,4 +153,4 @@ def _load(model: str, device: str) -> "W2RepNetwork":
     return load_network(model, W2RepNetwork, device)
 
 
-COMMANDS = [embed, search, similar, score]
+COMMANDS: list[Command] = [embed, search, similar, score]

@@ -57,7 +57,7 @@ def score_w2rep(network: W2RepNetwork, data: Sequence[Path], count: int) -> tupl
     supply, panels = supply_for(network, data), []
 
     def score(one: W2RepNetwork) -> dict[str, float]:
-        scores = {}
+        scores = dict[str, float]()
         for kind, found in w2rep.identify_frames(one, supply, count).items():
             scores |= {f"{kind}_{name}": value for name, value in found.scores.items()}
             centred = 100 * (found.similarity - found.similarity.mean(1, keepdim=True)).numpy()

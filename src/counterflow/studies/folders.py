@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -58,7 +58,7 @@ def plan_tasks(videos: dict[Path, Path], out: Path, suffix: str, settings: objec
 
 def run_tasks(
     tasks: Sequence[Task], work: Work, workers: int | None = None, progress: Progress | None = None
-) -> Iterator[tuple[Task, str | None]]:
+) -> Generator[tuple[Task, str | None]]:
     """Each task as it ends, with the cause if it failed. A worker that dies or stalls is replaced."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     cores = max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))

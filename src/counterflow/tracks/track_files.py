@@ -59,7 +59,7 @@ def read_csv(path: Path) -> Fields:
     """Rows may be in any order, and some may be missing. `width` and `height` may be too."""
     names, numbers, size = dict[str, int](), array("d"), None
     with open_table(path, set(COLUMNS[:8]).issubset, ", ".join(COLUMNS[:8]), MAX_TRACKS_MB) as table:
-        at = {name: place for name in COLUMNS if (place := table.column(name)) is not None}
+        at = {name: column for name in COLUMNS if (column := table.column(name)) is not None}
         for line, row in table.rows():
             try:
                 numbers.extend([float(row[at[name]] or "nan") for name in NUMBERS])

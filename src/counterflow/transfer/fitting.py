@@ -50,12 +50,15 @@ def fit_labels(
         fitted = fit_classes(features[~held_out], labels[~held_out], len(names))
         return Classifier.from_probe(backbone, fitted, names), fitted(features[held_out]).argmax(1)
 
+    def report(share: float, _: object) -> None:
+        if progress:
+            progress(len(examples) + round(share * steps), total)
+
     classifier, answers = probe()
     if steps:
         loop = LoopConfig(steps=steps, learning_rate=LEARNING_RATE, warmup_steps=1 + steps // 10, save_every=steps)
         config = FineTuning(loop=loop, model=classifier.config)
         recipe = FineTuningRecipe(config, backbone, prepared[~held_out], labels[~held_out])
-        report = progress and (lambda share, _: progress(len(examples) + round(share * steps), total))
         with tempfile.TemporaryDirectory() as scratch:
             train(recipe, loop, Path(scratch), str(backbone.device), report)
         classifier, answers = probe()

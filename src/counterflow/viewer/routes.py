@@ -1,6 +1,7 @@
 """What the page can ask for. No request names a file but one of the page's own."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ PROBE_GAP = 3  # frames
 
 def make_routes(bench: Workbench) -> list[BaseRoute]:
     video, frames = bench.video, Frames(bench.video)
-    commands = {
+    commands: dict[str, Callable[..., object]] = {
         call.__name__: call for call in (bench.add, bench.pin, bench.rename, bench.remove, bench.travel, bench.pause)
     }
 

@@ -68,9 +68,9 @@ PRESETS = {
         loop=LoopConfig(steps=10, warmup_steps=2, save_every=5), model=MmccConfig(width=16), windows=2
     ),
     "laptop": MmccTraining(
-        loop=LoopConfig(steps=500, learning_rate=3e-3, weight_decay=0.3),
+        loop=LoopConfig(steps=400, learning_rate=3e-3, weight_decay=0.3),
         model=MmccConfig(width=128),
-        dropout=0.5,
+        dropout=0.6,
     ),
     # The paper's width, as recalled. It trains its encoders too, where these stay frozen.
     "paper": MmccTraining(

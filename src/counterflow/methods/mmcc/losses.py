@@ -56,8 +56,8 @@ def cycle_losses(
     if config.cycle:
         losses["cycle"] = -beta.take_along_dim(start[..., None], -1)[..., 0].clamp(min=-20)
     if config.stillness:
-        cosines = (F.cosine_similarity(future, end, dim=-1) for end in (first, beta.exp() @ own.z))
-        losses["stillness"] = STILLNESS_WEIGHT * sum((cosine - STILLNESS_MARGIN).relu() for cosine in cosines)
+        cosines = F.cosine_similarity(future, torch.stack([first, beta.exp() @ own.z]), dim=-1)
+        losses["stillness"] = STILLNESS_WEIGHT * (cosines - STILLNESS_MARGIN).relu().sum(0)
     if config.direction:
         losses["direction"] = -network.attend(ahead, own).masked_fill(~later, BARRED).logsumexp(-1)
     return {name: _mean(loss, has_future.any(1, keepdim=True).expand_as(loss)) for name, loss in losses.items()}

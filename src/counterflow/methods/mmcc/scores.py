@@ -76,7 +76,7 @@ def score_anticipation(network: MmccNetwork, stories: Sequence[Nodes], training:
 
 def _fixed_offset_predictor(network: MmccNetwork, stories: Sequence[Nodes]) -> Callable[[Tensor], Tensor] | None:
     """A linear map from a frame's key to that of the first sentence that is unfinished OFFSET_SECONDS later."""
-    frames, sentences = [], []
+    frames, sentences = list[Tensor](), list[Tensor]()
     for nodes in stories:
         unfinished = nodes.spans[:, 1] > nodes.frame_times[:, None] + OFFSET_SECONDS
         frames += nodes.frames[unfinished.any(1)]

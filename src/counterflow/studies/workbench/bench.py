@@ -180,7 +180,7 @@ class Workbench:
         check_inside(place, self.video.width, self.video.height)
         if not 0 <= frame < self.ledger.length:
             raise InputError(f"a point is on frame {frame}, but the video has frames 0 to {self.ledger.length - 1}")
-        return int(frame), *place[0].tolist()
+        return int(frame), float(place[0, 0]), float(place[0, 1])
 
     def _apply(self, changes: Changes) -> None:
         most = min(MAX_VIEWED_POINTS, MAX_VIEWED_POSITIONS // self.ledger.length)
