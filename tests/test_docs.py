@@ -34,14 +34,11 @@ def test_python_examples_run(folder, page):
     assert {"tracks", "scenes"} & set(names)
 
 
-def test_track_and_pair_flow_commands_run(folder):
-    lines = "".join(blocks(ROOT / "docs/commands.md", "sh")).splitlines()
-    for line in lines:
-        if line.startswith(("counterflow track", "counterflow flow a.png")):
-            run(shlex.split(line)[1:])
-    assert {"tracks.csv", "tracks.mp4", "tracks.npz", "flow.flo", "flow.png"} <= {
-        path.name for path in folder.iterdir()
-    }
+def test_the_commands_for_one_clip_run(folder):
+    for line in "".join(blocks(ROOT / "docs/commands.md", "sh")).splitlines():
+        if re.match(r"counterflow (track clip.mp4|render|convert|flow a.png)", line):
+            run(shlex.split(line.replace("--grid 20", "--grid 4"))[1:])
+    assert {"tracks.mp4", "pose.csv", "tracks.gif", "cvat.xml", "flow.png"} <= {path.name for path in folder.iterdir()}
 
 
 def test_the_first_opt_cwm_commands_run(folder):

@@ -132,6 +132,8 @@ def _serve(pipe: Connection, work: Work, threads: int) -> None:
     import torch
 
     torch.set_num_threads(threads)
+    if "LOCAL_RANK" in os.environ and torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     with suppress(EOFError, BrokenPipeError):  # the parent has gone
         while True:
             task, failure = pipe.recv(), None

@@ -30,12 +30,13 @@ class Reel(NamedTuple):
         return self.first[shot, None] + last - (time % (2 * last) - last).abs()
 
     def random_clips(self, dice: Dice, count: int, frames: int, seconds: float, side: int, crop: bool) -> Tensor:
-        """uint8 [count,frames,side,side,3], `seconds` apart. A short shot repeats its last frame.
+        """uint8 [count,frames,side,side,3], `seconds` apart, or less in a short shot, whose last frame may repeat.
 
         With `crop`, each shows 60% to 100% of the picture's area, and half are mirrored.
         """
         shot = dice.index(len(self.first), count)
-        stride, last = (seconds * self.fps[shot]).round().clamp(min=1).long(), self.length[shot] - 1
+        last = self.length[shot] - 1
+        stride = (seconds * self.fps[shot]).round().long().minimum(last // (frames - 1)).clamp(min=1)
         start = (dice.uniform(0, 1, count) * (last + 1 - stride * (frames - 1)).clamp(min=1)).long()
         time = start[:, None] + stride[:, None] * torch.arange(frames, device=dice.device)
         pictures = self.frames[self.first[shot, None] + time.minimum(last[:, None])]
