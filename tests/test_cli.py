@@ -105,7 +105,7 @@ def test_bench_reports_each_model(counterflow, tmp_path):
         ("track clip.mp4 --grid 2 --out a.csv --frames 9:", "no frame 9"),
         ("track clip.mp4 --point 5,5,0 --out a.csv --frames 1:3", "outside the frames"),
         ("track clip.mp4 --grid 2 --out a.xml --format sleap", "must end in .csv"),
-        ("track clip.mp4 --grid 2 --out a.csv --model mosi", "not a motion model"),
+        ("track clip.mp4 --grid 2 --out a.csv --model mosi", "neither a file nor one of: fast"),
         ("render clip.mp4 a.png --out b.mp4", "must end in"),
         ("view clip.mp4 --work clip.mp4", "one of the inputs"),
         ("view clip.mp4 --work a.png", "cannot keep work"),

@@ -62,7 +62,7 @@ def test_the_backbone_gets_no_gradient(recipe):
 
 
 def test_a_probe_that_knows_nothing_scores_about_1_and_one_that_can_know_about_0():
-    features, targets = Dice(0).normal(2000, 8), 5 + 3 * Dice(1).normal(2000, 2)
+    features, targets = Dice(0).normal(9000, 8), 5 + 3 * Dice(1).normal(9000, 2)
     assert standardised_error(0 * features, targets) == pytest.approx(1, abs=0.1)
     assert standardised_error(torch.cat([features, targets], 1), targets) < 0.01
 

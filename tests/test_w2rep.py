@@ -63,7 +63,7 @@ def test_the_same_frame_prediction_ignores_the_other_frames():
 @pytest.mark.parametrize("variant", ["full", "no-offset", "source-stop-gradient", "zero-context"])
 def test_the_switches_of_table_2(variant):
     source, context, _, across = everything(network(variant=variant), CLIPS)
-    assert torch.allclose(across[:, 0], across[:, 1], atol=1e-6) == (variant == "no-offset")
+    assert torch.allclose(across[:, 0], across[:, 1], atol=1e-6) == (variant in ("no-offset", "zero-context"))
     assert (torch.autograd.grad(across.sum(), source, allow_unused=True)[0] is None) == (
         variant == "source-stop-gradient"
     )

@@ -34,7 +34,9 @@ def read_subtitles(path: Path) -> list[Utterance]:
             events = pysubs2.SSAFile.from_string(text, format_="srt")
             cues = [Utterance(event.start / 1000, event.end / 1000, event.plaintext) for event in events]
         else:  # pysubs2 would lose words from YouTube's files
-            cues = [Utterance(_seconds(cue.start), _seconds(cue.end), cue.text) for cue in webvtt.from_string(text).captions]
+            cues = [
+                Utterance(_seconds(cue.start), _seconds(cue.end), cue.text) for cue in webvtt.from_string(text).captions
+            ]
     except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError, pysubs2.Pysubs2Error) as error:
         raise InputError(f"{path} is malformed ({error})") from error
     if not cues:

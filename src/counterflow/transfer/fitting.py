@@ -78,6 +78,9 @@ def fit_masks(backbone: Backbone, examples: Iterable[tuple[Tensor, Tensor]]) -> 
     inside = F.adaptive_avg_pool2d(masks[~held_out].float(), (patches.shape[1], patches.shape[2])).flatten() > 0.5
     some = torch.randperm(len(inside), generator=torch.Generator().manual_seed(0))[:MOST_PATCHES]
     probe = fit_classes(patches.flatten(0, 2)[some], inside[some].long(), 2)
+    # Even odds would mark too little of a small, doubtful mask, so the cut is put where the overlap is best.
+    margins, order = probe(patches.flatten(0, 2)).diff()[:, 0].sort(descending=True)
+    probe.bias[1] -= margins[(inside[order].cumsum(0) / (inside.sum() + (~inside[order]).cumsum(0))).argmax()]
     classifier = Classifier.from_probe(backbone, probe, ["outside", "inside"], per_patch=True)
     found = _in_batches(lambda part: classifier.mask(part, *masks.shape[1:]), prepared[held_out], backbone.device)
     both, either = ((found & masks[held_out]).sum((1, 2)), (found | masks[held_out]).sum((1, 2)))

@@ -20,11 +20,13 @@ HEADS = 4  # guesses at which neighbours move with the point
 
 class Search(nn.Module):
     offsets: Tensor
+    band: Tensor
 
     def __init__(self, channels: int, state: int) -> None:
         super().__init__()
         cells, displacements, maps = SUPPORT**2, WINDOW**2, VIEWS * HEADS
         self.register_buffer("offsets", window_offsets(WINDOW), persistent=False)
+        self.register_buffer("band", _band(), persistent=False)
         self.likeness = nn.Linear(channels, HEADS, bias=False)
         nearness = -window_offsets(SUPPORT).square().sum(-1) / torch.tensor([0.4, 1.5, 4, 16])[:, None]
         self.nearness = nn.Parameter(nearness)
@@ -50,7 +52,7 @@ class Search(nn.Module):
         `cells` [N,V,K,C] and `support` [N,V,HEADS,K] describe the point; `region` [N,REGION,REGION,C]
         surrounds the guess; `doubt` [N,1] is the log of how far off centre the second view may be.
         """
-        match = _correlate(cells, region)
+        match = self._correlate(cells, region)
         pooled = (support + self._live_support(state, match)).softmax(-1) @ match
         pooled = pooled.flatten(1, 2)
         peak = pooled.amax(-1, keepdim=True)
@@ -67,7 +69,7 @@ class Search(nn.Module):
         belief = logits.masked_fill(~near_best, -torch.inf).softmax(-1)
         step = belief @ self.offsets
 
-        agreement = (match.detach().flatten(1, 2) * belief.detach()[:, None]).sum(-1)
+        agreement = (belief.detach()[:, None] @ match.detach().flatten(1, 2).mT)[:, 0]
         odds = logits.detach().softmax(-1)
         certainty = torch.stack([(odds * near_best).sum(-1), odds.amax(-1)], -1)
         return self.review(state, 3 * agreement - 2, 4 * certainty - 2, step.detach()), step, logits
@@ -76,19 +78,18 @@ class Search(nn.Module):
         """Favour cells that match somewhere, that match at the guess, and that agree with the middle."""
         match = match.detach()
         middle = (10 * match[:, :, MIDDLE, None]).softmax(-1)
-        clues = torch.stack([match.amax(-1), match[..., WINDOW**2 // 2], (match * middle).sum(-1)], 2)
+        clues = torch.stack([match.amax(-1), match[..., WINDOW**2 // 2], (middle @ match.mT)[:, :, 0]], 2)
         from_state = self.support_from_state(F.rms_norm(state, state.shape[-1:]))
         return 8 * self.support_from_match @ clues + 0.5 * from_state.view(-1, VIEWS, HEADS, SUPPORT**2)
 
+    def _correlate(self, cells: Tensor, region: Tensor) -> Tensor:
+        """Each support cell against the same cell of the region under each displacement: [N,V,K,D]."""
+        everything = cells.flatten(1, 2) @ region.flatten(1, 2).mT
+        return everything.flatten(1).index_select(1, self.band).view(len(cells), VIEWS, SUPPORT**2, WINDOW**2)
 
-def _correlate(cells: Tensor, region: Tensor) -> Tensor:
-    """Each support cell against the same cell of the region under each displacement: [N,V,K,D]."""
-    everything = cells.flatten(1, 2) @ region.flatten(1, 2).mT
-    # Cell (i, j) under displacement (y, x) meets region cell (i + y, j + x): a band of the full product.
+
+def _band() -> Tensor:
+    """Places in the product of all cells with a region: cell (i, j) under displacement (y, x) meets (i + y, j + x)."""
     area = REGION**2
-    view = SUPPORT**2 * area
-    band = everything.as_strided(
-        (len(cells), VIEWS, SUPPORT, SUPPORT, WINDOW, WINDOW),
-        (VIEWS * view, view, SUPPORT * area + REGION, area + 1, REGION, 1),
-    )
-    return band.reshape(len(cells), VIEWS, SUPPORT**2, WINDOW**2)
+    strides = SUPPORT**2 * area, SUPPORT * area + REGION, area + 1, REGION, 1
+    return torch.arange(VIEWS * strides[0]).as_strided((VIEWS, SUPPORT, SUPPORT, WINDOW, WINDOW), strides).flatten()

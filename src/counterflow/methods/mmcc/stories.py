@@ -34,6 +34,7 @@ class Story:
 def find_stories(paths: Sequence[Path]) -> list[Story]:
     """A file that cannot be used is named and skipped. A video named by itself finds its narration beside it."""
     (images, videos), files = find_material(paths), [file for path in paths for file in files_under(path)]
+    videos = [video for video in videos if video.suffix.lower() not in TABLE_SUFFIXES]
     for video in set(videos) & set(paths):
         files += [file for file in sorted(video.parent.iterdir()) if file.name.startswith(f"{video.stem}.")]
     stories = {video.with_suffix(""): Story(video.stem, video) for video in videos}

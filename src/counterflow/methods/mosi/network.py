@@ -32,6 +32,8 @@ class MosiNetwork(Backbone):
             stage = nn.Sequential(_Block(before, width, (frames, 3), stride, split))
             self.stages.append(stage if split else stage.append(_Block(width, width, (frames, 3), (1, 1), split)))
         self.head = nn.Linear(width, 4 * config.speeds + 1)
+        for weight in self.head.parameters():
+            weight.data /= 10  # so that all labels start equally likely
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def maps(self, clips: Tensor, stages: int = 4) -> list[Tensor]:

@@ -91,8 +91,7 @@ class SdmNetwork(Backbone):
     config: SdmConfig
     mean: Tensor
     spread: Tensor
-    camera_weight: Tensor
-    camera_bias: Tensor
+    to_camera: Tensor
 
     def __init__(self, config: SdmConfig) -> None:
         super().__init__()
@@ -104,9 +103,8 @@ class SdmNetwork(Backbone):
         xavier_linears(self)
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("spread", torch.ones(channels))
-        # A linear probe from the primary token to `Paces.camera`. No loss depends on it.
-        self.register_buffer("camera_weight", torch.zeros(4, config.width))
-        self.register_buffer("camera_bias", torch.zeros(4))
+        # A linear probe from `directed_token` to `Paces.camera`. No loss depends on it.
+        self.register_buffer("to_camera", torch.zeros(4, config.width))
 
     def frozen_tokens(self, frames: Tensor) -> Tensor:
         """Class and patch tokens [...,1+P,C] of uint8 pictures [...,S,S,3]."""
@@ -142,8 +140,10 @@ class SdmNetwork(Backbone):
         maps = self.predict_primary(self.embed(features), primary)
         return self.restore(maps if residual is None else self.predict_residual(maps, residual))
 
-    def camera_motion(self, primary: Tensor) -> Tensor:
-        return F.linear(primary, self.camera_weight, self.camera_bias)
+    def directed_token(self, pair: Tensor) -> Tensor:
+        """The primary token of `pair` [B,2,P,C], less that of its reverse. Looks cancel, and a still pair gives 0."""
+        before, after = self.embed(pair).unbind(1)
+        return self.extract_primary(None, before, after) - self.extract_primary(None, after, before)
 
     def pooled(self, prepared: Tensor) -> Tensor:
         steps = self(self.standardise(prepared))

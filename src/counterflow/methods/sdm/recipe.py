@@ -9,7 +9,7 @@ from counterflow.evaluation.probes import fit_values
 from counterflow.methods.sdm.clips import SHAPES, STATIC_CAMERA, STATIC_SCENE, training_batch
 from counterflow.methods.sdm.config import SdmTraining
 from counterflow.methods.sdm.network import SdmNetwork
-from counterflow.methods.sdm.scores import Exam, make_exam, probe_tokens, read_tokens, score_prediction
+from counterflow.methods.sdm.scores import BATCH, Exam, make_exam, probe_tokens, read_tokens, score_prediction
 from counterflow.synth.dice import Dice
 from counterflow.training.material import Material, MaterialRecipe
 from counterflow.training.stash import digest, stashed
@@ -64,9 +64,10 @@ class SdmRecipe(MaterialRecipe):
                 make_exam(self.model, self.material.held_out(SHAPES, self.device), self.config.check_clips)
             )
         exam = self._exam[0]
-        tokens = read_tokens(self.model, exam.prepared)
-        self.model.camera_weight, self.model.camera_bias = fit_values(tokens["primary"], exam.paces.camera)
-        return probe_tokens(tokens, exam.paces) | score_prediction(self.model, exam.prepared)
+        pairs = (self.model.standardise(part[:, -2:]) for part in exam.prepared.split(BATCH))
+        self.model.to_camera = fit_values(torch.cat([*map(self.model.directed_token, pairs)]), exam.paces.camera).weight
+        scores = probe_tokens(read_tokens(self.model, exam.prepared), exam.paces)
+        return scores | score_prediction(self.model, exam.prepared)
 
     def _batch(self, seed: int, step: int) -> tuple[Tensor, Tensor]:
         config, supply = self.config, self.material.training(step, SHAPES, self.device)

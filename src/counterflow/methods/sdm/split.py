@@ -51,7 +51,7 @@ def split_motion(network: SdmNetwork, video: Video, step: int | None = None, pro
             first, second = (
                 (network.restore(u[:, -1]) - batch[:, -1]).square().mean(-1) for u in (steps.compensated, steps.final)
             )
-            motions += network.camera_motion(steps.primary[:, -1]).tolist()
+            motions += (network.directed_token(batch[:, -2:]) @ network.to_camera.T).tolist()
             maps += (first - second).tolist()
     each = (np.arange(video.count_frames()) // step).clip(max=len(motions) - 1)
     motion = np.array(motions) * (video.width, video.height, 1, 1) / step
