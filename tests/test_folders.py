@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from clips import encode, pan
+from clips import encode, pan, python
 
 import counterflow as cf
 from counterflow.studies import folders
@@ -46,6 +46,18 @@ def test_ranks_share_the_videos_and_other_settings_make_new_work(tmp_path, video
     assert folders.plan_tasks(clips, tmp_path, ".csv", "others")[0].recipe != shares[-1].recipe
 
 
+def test_under_torchrun_a_rank_that_fails_waits_for_the_others(counterflow):
+    Path("in").mkdir()
+    Path("in/a.mp4").touch()
+    encode(Path("in/b.mp4"), [pan(1, 32, 32)[0]] * 3000)
+    result = python(
+        *f"-m torch.distributed.run --standalone --nproc-per-node 2 -m counterflow {COMMAND}".replace(
+            "40,50", "4,5"
+        ).split()
+    )
+    assert result.returncode and "1 of 2 videos failed" in result.stderr and Path("out/b.csv").exists()
+
+
 def misbehave(video, out, progress):
     if video.name == "0.mp4":
         os._exit(9)
@@ -76,11 +88,11 @@ def test_ctrl_c_leaves_nothing_half_written(counterflow):
             time.sleep(0.01)
         os.killpg(job.pid, signal.SIGINT)
         assert (job.communicate()[1].splitlines()[-1], job.returncode) == ("counterflow: interrupted", 130)
-    assert not [path for path in Path("out").rglob("*") if path.is_file()]
+    assert not [path for path in Path("out").rglob("*") if path.is_file() and path.suffix != ".done"]
 
 
-def test_a_result_never_replaces_the_points_file(counterflow):
+def test_a_result_never_replaces_a_file_that_it_did_not_make(counterflow):
     Path("clip.csv").write_text("x,y\n1,2\n")
     with pytest.raises(SystemExit, match="1 of 1"):
-        counterflow("track clip.mp4 --points clip.csv --out .")
+        counterflow("track clip.mp4 --grid 1 --out .")
     assert Path("clip.csv").read_text() == "x,y\n1,2\n"

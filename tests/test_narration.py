@@ -85,7 +85,7 @@ def test_an_empty_or_malformed_file_is_named(tmp_path, name, content):
 
 def test_each_kind_of_narration_finds_its_video(tmp_path):
     files = dict.fromkeys(["a.mp4", "a.en.vtt", "b.mp4", "x_1.mp4", "s.jpg"], "")
-    files["b.csv"] = "Start;End;Sentence\n1,5;2;mix\n0;1;pour\n"
+    files["b.csv"] = "Start;End;Sentence\n1,5;0:02;mix\n0;1;pour\n"
     files["steps.tsv"] = "video\tstart_s\tsentence\tframe\tsplit\nc\t4\tbake\ts.jpg\tvalidation\n"
     files["tasks_primary.txt"] = "23\nTea\nhttp://example.test\n2\nboil water,add tea\n\n"
     files["23_x_1.csv"] = "2,7.2,8.1\n1,0.9,3.0\n"

@@ -52,6 +52,11 @@ def test_any_names_load_back(tmp_path_factory, names):
     assert cf.Tracks.load(path).points.names == tuple(names)
 
 
+def test_saved_tracks_serve_as_points(tmp_path, tracks):
+    tracks.save(tmp_path / "a.csv")
+    assert_same(replace(tracks, points=read_points(tmp_path / "a.csv")), tracks)
+
+
 def test_csv_has_a_row_for_each_frame_and_point(tmp_path, tracks):
     tracks.save(tmp_path / "a.csv")
     rows = list(csv.DictReader((tmp_path / "a.csv").read_text("utf-8").splitlines()))

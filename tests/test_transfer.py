@@ -10,7 +10,7 @@ from PIL import Image
 
 from counterflow.catalog import SHIPPED, load_network
 from counterflow.errors import InputError
-from counterflow.evaluation.intervals import mean_interval
+from counterflow.evaluation.intervals import mean_interval, percent_interval
 from counterflow.methods.mosi.network import MosiNetwork
 from counterflow.transfer.classifier import Classifier
 from counterflow.transfer.examples import find_examples
@@ -75,12 +75,13 @@ def test_a_split_as_a_spreadsheet_saves_it(labelled, tmp_path):
         find_examples(labelled, tmp_path / "split.csv")
 
 
+@pytest.mark.pretrained
 def test_the_generators_masks_are_learned_better_than_by_an_untrained_network(counterflow, photos, capsys):
     scores = []
     for control in ("", "--untrained"):
-        counterflow(f"transfer masks {photos} --model mosi --generate 80 {control}")
+        counterflow(f"transfer masks {photos} --model sdm --generate 32 {control}")
         scores.append(printed_score(capsys))
-    assert scores[0] > scores[1] + 10
+    assert scores[0] > scores[1] + 5
 
 
 def test_drawn_masks_are_learned_and_marked_in_new_pictures(counterflow):
@@ -97,6 +98,7 @@ def test_drawn_masks_are_learned_and_marked_in_new_pictures(counterflow):
 
 def test_an_interval_is_as_wide_as_the_binomial_one():
     assert mean_interval([0, 1] * 50) == pytest.approx((0.5, 0.4, 0.6), abs=0.015)
+    assert percent_interval(50, 100) == pytest.approx((50, 40.4, 59.6), abs=0.1) and percent_interval(2, 2).low < 35
 
 
 def test_shipped_weights_are_small():

@@ -44,7 +44,7 @@ def page(browser):
     page.on("pageerror", lambda error: faults.append(str(error)))
     yield page
     page.close()
-    assert not [fault for fault in faults if "viewer has stopped" not in fault]
+    assert not faults
 
 
 def on_screen(page, x, y, size):

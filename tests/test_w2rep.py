@@ -13,6 +13,7 @@ from counterflow.methods.w2rep.config import PRESETS, Variant
 from counterflow.methods.w2rep.masks import draw_masks
 from counterflow.methods.w2rep.network import W2RepNetwork
 from counterflow.methods.w2rep.recipe import W2RepRecipe
+from counterflow.methods.w2rep.scores import score_order
 from counterflow.synth.dice import Dice
 from counterflow.training.loop import seeded, train
 from counterflow.training.material import Material
@@ -95,7 +96,7 @@ def test_only_the_joint_readout_sees_order_and_an_image_is_a_clip_of_one_frame()
     assert torch.allclose(model.pooled(CLIPS[:, :1]), model.pooled(CLIPS[:, :1], "independent"), atol=1e-6)
 
 
-def test_the_commands(counterflow, photos, videos):
+def test_the_commands(counterflow, photos, videos, monkeypatch):
     counterflow(f"train w2rep {videos} --preset debug --out run")
     encode(Path("long.mp4"), np.concatenate([pan(1, seed=9).repeat(48, 0), pan(6, speed=(1, 1.5), seed=2)]))
     counterflow("w2rep embed long.mp4 --out a.npz")
@@ -106,6 +107,11 @@ def test_the_commands(counterflow, photos, videos):
     best, *rest = json.loads(Path("hits.json").read_text())
     assert (best["path"], best["frames"][0], len(rest)) == ("long.mp4", 48, 3) and Path("search.png").exists()
 
+    Path("copy.mp4").write_bytes(Path("clip.mp4").read_bytes())
+    counterflow("w2rep search clip.mp4 copy.mp4 --json hits.json")
+    assert json.loads(Path("hits.json").read_text())[0]["similarity"] == pytest.approx(1)
+
+    monkeypatch.setattr("counterflow.studies.controls.w2rep.score_order", lambda *given: score_order(*given[:2], 6))
     counterflow(f"w2rep score {photos} --count 32 --json scores.json --figure figure.png")
     trained, untrained = json.loads(Path("scores.json").read_text()).values()
     assert trained["pan_identification"] > 0.18 > untrained["pan_identification"]

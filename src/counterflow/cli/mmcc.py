@@ -149,7 +149,7 @@ def anticipate(
     """
     _check(top, out, json)
     if bool(picture) == bool(sentence and sentence.strip()):
-        raise InputError("ask with exactly one of --picture and --sentence")
+        raise InputError("ask with exactly one of --picture and --sentence, which may not be empty")
     shown, stories = open_video(picture) if picture else None, find_stories(among)
     network, reader = _load(model, whisper, device)
 

@@ -1,5 +1,6 @@
 """`counterflow track`."""
 
+import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -17,7 +18,7 @@ from counterflow.media.folders import find_clips
 from counterflow.media.images import image_files
 from counterflow.media.sources import open_video
 from counterflow.model_names import check_model_name
-from counterflow.studies.folders import plan_tasks, run_tasks
+from counterflow.studies.folders import all_ranks_total, plan_tasks, run_tasks
 from counterflow.studies.requests import Request
 from counterflow.tracks.formats import FORMATS, format_for
 
@@ -120,6 +121,8 @@ def _track_many(request: Request, clips: dict[Path, Path], out: Path, workers: i
             if failure:
                 failed += 1
                 print(f"counterflow: {task.video} failed: {' '.join(failure.splitlines())}", file=sys.stderr)
-    print(f"Wrote to {out} (tracked: {len(fresh) - failed}, already done: {len(tasks) - len(fresh)}, failed: {failed})")
-    if failed:
-        raise InputError(f"{failed} of {len(tasks)} videos failed")
+    tracked, skipped, failed = all_ranks_total(len(fresh) - failed, len(tasks) - len(fresh), failed)
+    if os.environ.get("RANK", "0") == "0":
+        print(f"Wrote to {out} (tracked: {tracked}, already done: {skipped}, failed: {failed})")
+        if failed:
+            raise InputError(f"{failed} of {len(clips)} videos failed")

@@ -96,7 +96,7 @@ def label(
         classifier: What fit or masks wrote.
         out: A .csv for labels, or a new folder for masks.
     """
-    if not (paths := find_media(data)):
+    if not (paths := [path for path in find_media(data) if not path.name.endswith(".mask.png")]):
         raise InputError("found no clips or images to label")
 
     from counterflow.catalog import load_network

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 PAPER, INK = (22, 24, 29), (232, 234, 238)
-GAP, CAPTION = 8, 24
+GAP, CAPTION, WIDEST = 8, 24, 1200
 HEAT = np.array([(0, 0, 4), (60, 15, 110), (160, 45, 125), (240, 105, 90), (252, 250, 190)])
 FOUND, HIDDEN = (60, 255, 140), (255, 90, 90)
 
@@ -33,7 +33,7 @@ def colour_map(values: np.ndarray, low: float, high: float, colours: np.ndarray 
 
 
 def draw_sheet(rows: Sequence[Sequence[Panel]], height: int = 224) -> np.ndarray:
-    """Every panel is shown `height` pixels high."""
+    """Every panel is shown `height` pixels high, or less if it is very wide."""
     drawn = [[_draw_panel(panel, height) for panel in row] for row in rows]
     width = GAP + max(sum(image.width + GAP for image in row) for row in drawn)
     sheet = Image.new("RGB", (width, len(rows) * (height + CAPTION + GAP)), PAPER)
@@ -46,9 +46,9 @@ def draw_sheet(rows: Sequence[Sequence[Panel]], height: int = 224) -> np.ndarray
 
 
 def _draw_panel(panel: Panel, height: int) -> Image.Image:
-    zoom = height / len(panel.rgb)
+    zoom = min(height / len(panel.rgb), WIDEST / panel.rgb.shape[1])
     method = Image.Resampling.NEAREST if zoom > 3 else Image.Resampling.LANCZOS
-    picture = Image.fromarray(panel.rgb).resize((math.ceil(panel.rgb.shape[1] * zoom), height), method)
+    picture = Image.fromarray(panel.rgb).resize([round(side * zoom) or 1 for side in panel.rgb.shape[1::-1]], method)
     pen, radius = ImageDraw.Draw(picture), 13 if len(panel.rings) < 3 else 3
     for xy, colour, tail in panel.rings:
         x, y = ((part + 0.5) * zoom for part in xy)

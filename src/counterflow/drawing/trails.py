@@ -43,7 +43,9 @@ def render(
 def draw_tracks(video: Video, tracks: Tracks, trail: int = 10, start: int = 0) -> Iterator[Frame]:
     """Visible points are filled dots with trails, and hidden ones are faint rings."""
     if tracks.size not in (None, (video.width, video.height)) or video.count_frames() != len(tracks.xy):
-        raise InputError(f"these tracks were not made from {video.name}: the size or the length differs")
+        theirs = f"{len(tracks.xy)} frames" + (" of {}x{}".format(*tracks.size) if tracks.size else "")
+        ours = f"{video.count_frames()} of {video.width}x{video.height}"
+        raise InputError(f"these tracks were not made from {video.name}: they have {theirs}, and it has {ours}")
     zoom = math.ceil(SHORTEST_SIDE / min(video.width, video.height))
     size = video.width * zoom, video.height * zoom
     # Pillow draws hard edges, so marks are drawn larger and shrunk. Large pictures hardly need it.

@@ -35,7 +35,8 @@ def read_subtitles(path: Path) -> list[Utterance]:
             cues = [Utterance(event.start / 1000, event.end / 1000, event.plaintext) for event in events]
         else:  # pysubs2 would lose words from YouTube's files
             cues = [
-                Utterance(_seconds(cue.start), _seconds(cue.end), cue.text) for cue in webvtt.from_string(text).captions
+                Utterance(clock_seconds(cue.start), clock_seconds(cue.end), cue.text)
+                for cue in webvtt.from_string(text).captions
             ]
     except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError, pysubs2.Pysubs2Error) as error:
         raise InputError(f"{path} is malformed ({error})") from error
@@ -60,5 +61,5 @@ def _unroll(cues: list[Utterance]) -> Iterator[Utterance]:
         last_line, last_end = lines[-1] if lines else last_line, end
 
 
-def _seconds(clock: str) -> float:
+def clock_seconds(clock: str) -> float:
     return sum(float(part) * 60**place for place, part in enumerate(reversed(clock.split(":"))))

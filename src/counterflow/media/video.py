@@ -90,7 +90,8 @@ class StillSequence(Video):
         rgb = self._convert(index)
         if rgb.shape[:2] != (self.height, self.width):
             sizes = f"{rgb.shape[1]}x{rgb.shape[0]}, but frame 0 is {self.width}x{self.height}"
-            raise InputError(f"frame {index} of {self.name} is {sizes}")
+            file = f" ({self.files[index].name})" if len(self.files) > 1 else ""
+            raise InputError(f"frame {index} of {self.name}{file} is {sizes}")
         return rgb
 
 

@@ -84,6 +84,19 @@ def run_tasks(
             worker.stop()
 
 
+def all_ranks_total(*counts: int) -> list[int]:
+    """Sums over the processes of `torchrun`, once all have finished. It would stop them all if one failed first."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return list(counts)
+    import torch
+
+    from counterflow.training.ranks import process_group
+
+    with process_group(torch.device("cpu")):
+        torch.distributed.all_reduce(totals := torch.tensor(counts))
+    return totals.tolist()
+
+
 class _Ended(NamedTuple):
     failure: str | None
 
@@ -138,8 +151,11 @@ def _serve(pipe: Connection, work: Work, threads: int) -> None:
         while True:
             task, failure = pipe.recv(), None
             try:
+                if task.out.exists() and not task.record.exists():
+                    raise InputError(f"{task.out} is there already, and no earlier run made it")
                 for path in (task.out, task.record):
                     path.parent.mkdir(parents=True, exist_ok=True)
+                write_lines(task.record, ["begun"])
                 work(task.video, task.out, lambda done, total: pipe.send(done / total))
                 write_lines(task.record, [task.recipe])
             except Exception as error:

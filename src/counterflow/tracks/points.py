@@ -71,9 +71,7 @@ def as_points(points: PointsLike, names: Sequence[str] | None = None, first_fram
     anchors = Anchors(point[order], frame[order].astype(np.int64), table[order, 1:].astype(np.float32))
     if (twice := (np.diff(anchors.point) == 0) & (np.diff(anchors.frame) == 0)).any():
         row = order[twice.argmax()]
-        raise InputError(
-            f"two points on frame {frame[row]:.0f} are named {labels[row]!r}: each needs a name of its own"
-        )
+        raise InputError(f"two rows named {labels[row]!r} are on frame {frame[row]:.0f}: a point has one place on each")
     return Points(tuple(numbers), anchors)
 
 

@@ -26,7 +26,7 @@ def read_points(path: PathLike, first_frame: int = 0, video: str | None = None) 
 
 
 def _plain_rows(table: Table, first_frame: int) -> Iterator[Row]:
-    places = {name: table.column(name) for name in ("frame", "x", "y", "name")}
+    places = {name: table.column(name) for name in ("frame", "x", "y", "name", "query")}
     # Ignoring such a column would quietly put every point on the first frame.
     if places["frame"] is None and (
         like := [name for name in table.header if re.match(r"frame|(t|time|slice)\b", name)]
@@ -38,6 +38,8 @@ def _plain_rows(table: Table, first_frame: int) -> Iterator[Row]:
         cells = {"frame": str(first_frame), "name": ""} | {
             name: row[at] for name, at in places.items() if at is not None
         }
+        if cells.get("query") == "0":  # our own tracks, whose points are their anchors
+            continue
         frame, x, y = (table.number(cells[name], line, name) for name in ("frame", "x", "y"))
         yield from_text(cells["name"]), (frame, x, y)
 

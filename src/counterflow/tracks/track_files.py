@@ -58,7 +58,8 @@ def write_npz(path: Path, tracks: "Tracks") -> None:
 def read_csv(path: Path) -> Fields:
     """Rows may be in any order, and some may be missing. `width` and `height` may be too."""
     names, numbers, size = dict[str, int](), array("d"), None
-    with open_table(path, set(COLUMNS[:8]).issubset, ", ".join(COLUMNS[:8]), MAX_TRACKS_MB) as table:
+    wanted = f"{', '.join(COLUMNS[:8])}: only our own CSV loads back"
+    with open_table(path, set(COLUMNS[:8]).issubset, wanted, MAX_TRACKS_MB) as table:
         at = {name: column for name in COLUMNS if (column := table.column(name)) is not None}
         for line, row in table.rows():
             try:

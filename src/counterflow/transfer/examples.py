@@ -14,6 +14,7 @@ from torch import Tensor
 from counterflow.errors import InputError
 from counterflow.limits import MAX_EXAMPLES, MAX_TABLE_MB
 from counterflow.media.folders import find_media, open_each
+from counterflow.media.images import image_files
 from counterflow.media.sources import read_mask
 from counterflow.media.video import Video
 from counterflow.synth.dice import Dice
@@ -47,6 +48,10 @@ def find_examples(folder: Path, split: Path | None) -> dict[Path, Example]:
 def _split_by_chance(folder: Path) -> dict[Path, Example]:
     classes = defaultdict(list)
     for path in find_media([folder]):
+        if len(path.relative_to(folder).parts) > 2 and image_files([path]):
+            raise InputError(
+                f"{path.parent} may be one clip's frames, or separate images: list the examples in --split"
+            )
         if path.parent != folder:
             classes[path.relative_to(folder).parts[0]].append(path)
     return {

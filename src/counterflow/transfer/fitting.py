@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from counterflow.errors import InputError
-from counterflow.evaluation.intervals import Interval, mean_interval
+from counterflow.evaluation.intervals import Interval, mean_interval, percent_interval
 from counterflow.evaluation.probes import fit_classes
 from counterflow.media.folders import open_each
 from counterflow.progress import Progress, reporting
@@ -62,9 +62,8 @@ def fit_labels(
         with tempfile.TemporaryDirectory() as scratch:
             train(recipe, loop, Path(scratch), str(backbone.device), report)
         classifier, answers = probe()
-    return Fitted(
-        classifier, mean_interval(100.0 * (answers == labels[held_out])), len(read) - len(answers), len(answers)
-    )
+    score = percent_interval(int((answers == labels[held_out]).sum()), len(answers))
+    return Fitted(classifier, score, len(read) - len(answers), len(answers))
 
 
 def fit_masks(backbone: Backbone, examples: Iterable[tuple[Tensor, Tensor]]) -> Fitted:

@@ -4,6 +4,7 @@ import secrets
 import socket
 import threading
 import webbrowser
+from contextlib import suppress
 
 import uvicorn
 from starlette.applications import Starlette
@@ -34,7 +35,7 @@ def serve(bench: Workbench, port: int, open_browser: bool) -> None:
     print(address, flush=True)
     if open_browser:
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-    with listener:
+    with listener, suppress(KeyboardInterrupt):  # which is how it is meant to end
         uvicorn.Server(config).run([listener])
 
 

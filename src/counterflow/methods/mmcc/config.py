@@ -7,7 +7,7 @@ from counterflow.errors import InputError
 from counterflow.training.config import LoopConfig, check_least
 
 FRAMES, TEXT = 0, 1  # the modalities
-WHISPER = "openai/whisper-base"
+WHISPER = "openai/whisper-small"
 
 
 @dataclass(frozen=True, kw_only=True)

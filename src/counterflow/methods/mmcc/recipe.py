@@ -24,7 +24,6 @@ STARTS_IN = {"both": (FRAMES, TEXT), "frames": (FRAMES,), "text": (TEXT,)}
 
 class MmccRecipe(Recipe):
     kind = "mmcc"
-    spares_weights = True
     model: MmccNetwork
     config: MmccTraining
     weight: Tensor
@@ -35,7 +34,8 @@ class MmccRecipe(Recipe):
         self.config, self.held_out = config, stories[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY][:MOST_CHECKED]
         kept_back = {id(nodes) for nodes in self.held_out}
         self.stories = [nodes for nodes in stories if id(nodes) not in kept_back]
-        self.origin = {"stories": zlib.crc32(ascii([(one.story.name, one.utterances) for one in stories]).encode())}
+        self.origin = {"videos": zlib.crc32(ascii([(one.story.name, one.utterances) for one in stories]).encode())}
+        self.spares_weights = not (config.cycle or config.direction)
         self.register_buffer("weight", torch.tensor(FIRST_WEIGHT if config.curriculum else 1.0))
         with seeded(config.loop.seed):
             self.model = MmccNetwork(config.model)

@@ -2,17 +2,18 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from counterflow.errors import InputError
 from counterflow.files import read_text
 from counterflow.limits import MAX_TABLE_MB
 from counterflow.media.folders import CLIP_SUFFIXES, files_under, find_material
-from counterflow.media.subtitles import SUBTITLE_SUFFIXES, Utterance
+from counterflow.media.subtitles import SUBTITLE_SUFFIXES, Utterance, clock_seconds
 from counterflow.progress import log, skipping
-from counterflow.tables import from_text, is_held_out, open_table
+from counterflow.tables import Table, from_text, is_held_out, open_table
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 STARTS, ENDS = ("start", "start_s", "time", "time_s"), ("end", "end_s")
@@ -57,7 +58,8 @@ def find_stories(paths: Sequence[Path]) -> list[Story]:
     if lone := sorted(set(images) - {path for story in stories.values() for _, path in story.stills}):
         others = f" and {len(lone) - 1} more" if len(lone) > 1 else ""
         log.warning("skipping %s%s: a single photograph has no narration and no order in time", lone[0].name, others)
-    return list(stories.values())
+    uses = Counter(story.name for story in stories.values())
+    return [replace(story, name=str(path)) if uses[story.name] > 1 else story for path, story in stories.items()]
 
 
 def _table_stories(path: Path) -> Iterator[Story]:
@@ -70,7 +72,7 @@ def _table_stories(path: Path) -> Iterator[Story]:
         for line, row in table.rows():
             video, start, end, text, still, split = ("" if at is None else row[at] for at in places)
             name = Path(video).stem if Path(video).suffix.lower() in CLIP_SUFFIXES else video or path.stem
-            span = table.number(start, line, "start"), table.number(end or start, line, "end")
+            span = _time(table, start, line, "start"), _time(table, end or start, line, "end")
             if not 0 <= span[0] <= span[1] < math.inf:
                 raise InputError(f"{path}, line {line}: times must be seconds from 0, and end no earlier than start")
             story = stories.setdefault(name, Story(name))
@@ -81,6 +83,10 @@ def _table_stories(path: Path) -> Iterator[Story]:
         story.utterances.sort()
         story.stills.sort()
         yield story
+
+
+def _time(table: Table, cell: str, line: int, name: str) -> float:
+    return clock_seconds(cell) if re.fullmatch(r"\d+(:\d\d){1,2}(\.\d+)?", cell) else table.number(cell, line, name)
 
 
 def _crosstask_steps(files: Sequence[Path]) -> dict[str, list[str]]:

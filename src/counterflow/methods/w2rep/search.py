@@ -12,6 +12,7 @@ from torch import Tensor
 from counterflow.drawing.sheets import Panel
 from counterflow.errors import InputError
 from counterflow.files import file_identity
+from counterflow.limits import MIN_SIDE
 from counterflow.media.folders import open_each
 from counterflow.media.sources import open_video
 from counterflow.media.video import Video
@@ -63,11 +64,11 @@ def search(network: W2RepNetwork, query: Video, paths: Iterable[Path], readout: 
     wanted, index = indexed(query)[:, 3:].mean(0), dict(open_each(others, kept))
     if not index:
         raise InputError("found no other video or image to search")
-    # Every vector shares a large common part, which would make all cosines nearly 1.
-    middle = torch.stack([wanted, *(rows[:, 3:].mean(0) for rows in index.values())]).mean(0)
+    # All vectors share a large part with that of a blank clip, which would make every cosine nearly 1.
+    blank = next(embed(network, open_video(np.full((1, MIN_SIDE, MIN_SIDE), 115, np.uint8)), readout)).vector
     hits = []
     for path, rows in index.items():
-        similarity, best = F.cosine_similarity(rows[:, 3:] - middle, wanted - middle).max(0)
+        similarity, best = F.cosine_similarity(rows[:, 3:] - blank, wanted - blank).max(0)
         first, last, time = rows[best, :3].tolist()
         hits.append(Hit(path, similarity.item(), Stretch(int(first), int(last), time, rows[best, 3:])))
     return sorted(hits, key=lambda hit: -hit.similarity)[:count]

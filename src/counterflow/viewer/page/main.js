@@ -7,12 +7,16 @@ import { ask, command, refresh, tell } from "./server.js";
 import { fit, zoom } from "./stage.js";
 import { $, change, clamp, element, onChange, selectedPoint, state } from "./state.js";
 
-addEventListener("unhandledrejection", (event) => tell(event.reason.message));
+addEventListener("unhandledrejection", (event) => {
+  event.preventDefault();
+  tell(event.reason.message);
+});
 
 async function jumpToDoubt(direction) {
   const only = selectedPoint() ? `&id=${state.selected}` : "";
   const found = await (await ask(`doubt/${state.frame}?direction=${direction}${only}`)).json();
-  if (!found) return tell(`${only ? "This point has no" : "No"} doubt ${direction > 0 ? "after" : "before"} this frame.`);
+  const where = `${direction > 0 ? "after" : "before"} this frame${state.status.done < state.status.total ? ", as far as it is tracked" : ""}`;
+  if (!found) return tell(`${only ? "This point has no" : "No"} doubt ${where}.`);
   if (!only) tell(`${state.points.find((point) => point.id === found[1]).name} is in doubt here.`);
   return goTo(found[0]);
 }
@@ -59,7 +63,10 @@ const keys = {
   "=": () => zoom(1.5),
   "-": () => zoom(1 / 1.5),
   escape: () => change({ selected: null }),
-  enter: () => $("name").select(),
+  enter: () => {
+    $("selected").hidden = !selectedPoint(); // the panel may not have been painted yet
+    $("name").select();
+  },
   delete: buttons.remove,
   backspace: buttons.remove,
   c: () => $("probe").toggleAttribute("open"),

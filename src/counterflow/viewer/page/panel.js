@@ -17,6 +17,7 @@ function anchorButtons(point, frame) {
 const probe = latest(async () => {
   const picture = $("probe-picture");
   picture.className = "stale";
+  $("probe-note").textContent = "Working…";
   try {
     const blob = await (await ask(`counterfactual/${shown.id}/${state.frame}`)).blob();
     URL.revokeObjectURL(picture.src);

@@ -63,6 +63,9 @@ export const refresh = latest(async () => {
       const tracks = await tracksAround(state.frame);
       if (tracks.first <= state.frame && state.frame < tracks.stop) change({ tracks });
     }
+  } catch (error) {
+    change({ status: { ...state.status, paused: true, failure: "Not connected" } });
+    throw error;
   } finally {
     const { done, total, paused } = state.status;
     pollTimer = setTimeout(refresh, done < total && !paused ? BUSY_MS : IDLE_MS);
