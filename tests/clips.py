@@ -45,9 +45,10 @@ def encode(path, frames, codec="libx264", pix_fmt="yuv420p", stamps=None, option
     """Write `frames` at 25 per second, or at `stamps` in milliseconds."""
     with av.open(str(path), "w", options=muxer or {}) as container:
         stream = container.add_stream(codec, 25, options or {})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.bit_rate = pix_fmt, 2_000_000
-        stream.codec_context.time_base = tick = Fraction(1, 1000 if stamps else 25)
+        context = stream.codec_context
+        context.height, context.width = frames[0].shape[:2]
+        context.pix_fmt, context.bit_rate = pix_fmt, 2_000_000
+        context.time_base = tick = Fraction(1, 1000 if stamps else 25)
         if prepare:
             prepare(stream)
         for number, pixels in enumerate(frames):

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -82,7 +83,8 @@ def test_ctrl_c_leaves_nothing_half_written(counterflow):
     Path("in").mkdir()
     encode(Path("in/a.mp4"), [pan(1, 32, 32)[0]] * 400)
     command = [sys.executable, "-m", "counterflow", *COMMAND.replace("--point 40,50", "--grid 60").split()]
-    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True) as job:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # tests run in the background ignore it
+    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as job:
         while not list(Path("out").glob(".partial*")):
             assert job.poll() is None
             time.sleep(0.01)

@@ -65,7 +65,7 @@ def test_files_that_are_not_models_are_refused(tmp_path):
     save_checkpoint(tmp_path / "state", {}, step=1)
     save_checkpoint(tmp_path / "empty", {}, kind="fast", model={})
     save_checkpoint(tmp_path / "future", {}, format_version=99)
-    causes = {"pickle": "not a counterflow", "state": "no motion model", "empty": "do not fit", "future": "newer"}
+    causes = {"pickle": "not a counterflow", "state": "holds no model", "empty": "do not fit", "future": "newer"}
     for name, cause in (causes | {"absent": "neither a file"}).items():
         with pytest.raises(cf.InputError, match=cause):
             cf.load_model(tmp_path / name)

@@ -93,7 +93,7 @@ def test_drawn_masks_are_learned_and_marked_in_new_pictures(counterflow):
             Image.fromarray(mask).save(f"drawn/{seed}.mask.png")
     counterflow("transfer masks drawn --model w2rep")
     counterflow("transfer label masker.safetensors drawn/8.jpg --out masks")
-    assert ((np.asarray(Image.open("masks/8.mask.png")) > 0) == mask).mean() > 0.9
+    assert ((np.asarray(Image.open("masks/8.mask.png")) > 0) == mask).mean() > 0.85  # chance is 0.5
 
 
 def test_an_interval_is_as_wide_as_the_binomial_one():

@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from tyro.conf import arg
 
-from counterflow.cli.options import Device, Json, Narrated, Weights, Whisper, check_json, check_output, require_at_least
-from counterflow.cli.options import Command
+from counterflow.cli.options import (
+    Command,
+    Device,
+    Json,
+    Narrated,
+    Weights,
+    Whisper,
+    check_json,
+    check_output,
+    require_at_least,
+)
 from counterflow.cli.show import print_table, progress_bar, write_json
 from counterflow.drawing.pages import Card, write_page
 from counterflow.errors import InputError

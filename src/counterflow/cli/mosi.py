@@ -3,8 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from counterflow.cli.options import Data, Device, Json, OneVideo, Weights, check_json, check_output, require_at_least
-from counterflow.cli.options import Command
+from counterflow.cli.options import (
+    Command,
+    Data,
+    Device,
+    Json,
+    OneVideo,
+    Weights,
+    check_json,
+    check_output,
+    require_at_least,
+)
 from counterflow.cli.show import progress_bar, show_columns
 from counterflow.media.images import middle_square
 from counterflow.media.sources import open_video, read_picture

@@ -6,8 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from tyro.conf import arg
 
-from counterflow.cli.options import Data, Device, Json, OneVideo, Weights, check_json, check_output, require_at_least
-from counterflow.cli.options import Command
+from counterflow.cli.options import (
+    Command,
+    Data,
+    Device,
+    Json,
+    OneVideo,
+    Weights,
+    check_json,
+    check_output,
+    require_at_least,
+)
 from counterflow.cli.show import progress_bar, show_columns, show_sheet
 from counterflow.media.sources import open_video
 from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_video

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from tyro.conf import arg
 
-from counterflow.cli.options import Data, Device, check_output, require_at_least
-from counterflow.cli.options import Command
+from counterflow.cli.options import Command, Data, Device, check_output, require_at_least
 from counterflow.cli.show import print_table, progress_bar
 from counterflow.errors import InputError
 from counterflow.files import atomic_folder

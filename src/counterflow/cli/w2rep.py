@@ -7,6 +7,7 @@ import numpy as np
 from tyro.conf import arg
 
 from counterflow.cli.options import (
+    Command,
     Data,
     Device,
     Json,
@@ -17,7 +18,6 @@ from counterflow.cli.options import (
     parse_point,
     require_at_least,
 )
-from counterflow.cli.options import Command
 from counterflow.cli.show import print_table, progress_bar, show_columns, show_sheet, write_json
 from counterflow.files import write_arrays
 from counterflow.media.folders import find_media

@@ -15,7 +15,7 @@ SAMPLE_RATE = 16_000
 def read_sound(path: Path, seconds: int) -> Iterator[tuple[float, np.ndarray]]:
     """Mono float32 pieces of up to `seconds`, each with its start in seconds after the first frame."""
     try:
-        with av.open(str(path.absolute()), metadata_errors="ignore") as container:
+        with av.open(str(path.absolute())) as container:
             if not container.streams.audio:
                 raise InputError(f"{path} has no subtitles and no sound track")
             sound, picture = (

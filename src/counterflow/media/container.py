@@ -42,8 +42,8 @@ class VideoFile(Video):
             self._format, codec = container.format.name, stream.codec_context.codec.canonical_name
             self._is_listed = codec in LISTED_CODECS and not LISTED_FORMATS.isdisjoint(self._format.split(","))
             aspect = float(stream.sample_aspect_ratio or 1)
-            if stream.width:
-                check_picture_size(stream.width, stream.height, self.name)
+            if stream.codec_context.width:
+                check_picture_size(stream.codec_context.width, stream.codec_context.height, self.name)
             self._packets = check_packets(container, stream, path)
         self.expected_frames = len(self._packets.stamps)
         first = next(self._decode(), None)
@@ -181,7 +181,7 @@ class VideoFile(Video):
     def _open(self) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
         try:
             # An absolute path cannot be mistaken for a URL.
-            with av.open(str(self.path.absolute()), metadata_errors="ignore") as container:
+            with av.open(str(self.path.absolute())) as container:
                 if container.format.name in NOT_VIDEO_FORMATS:
                     raise InputError(f"{self.path} is not a video")
                 cover_art = av.stream.Disposition.attached_pic

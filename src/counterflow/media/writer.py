@@ -31,12 +31,13 @@ def write_video(path: PathLike, frames: Iterable[Frame], fps: float | None) -> N
     with atomic_path(path) as scratch, av.open(str(scratch.absolute()), "w") as container:
         stream = container.add_stream("gif" if is_gif else "libx264", rate)
         assert isinstance(stream, av.VideoStream)
-        stream.codec_context.time_base = tick
+        codec = stream.codec_context
+        codec.time_base = tick
         if is_gif:
-            stream.pix_fmt = "pal8"
+            codec.pix_fmt = "pal8"
         else:
-            stream.pix_fmt, stream.options = "yuv420p", {"crf": "19", "preset": "veryfast"}
-            stream.codec_context.colorspace = 6  # BT.601, which the conversion from RGB uses
+            codec.pix_fmt, codec.options = "yuv420p", {"crf": "19", "preset": "veryfast"}
+            codec.colorspace = 6  # BT.601, which the conversion from RGB uses
         stamp = -shortest
         for rgb, time in frames:
             if is_gif:
@@ -45,7 +46,7 @@ def write_video(path: PathLike, frames: Iterable[Frame], fps: float | None) -> N
                 even = np.pad(rgb, [(0, len(rgb) % 2), (0, rgb.shape[1] % 2), (0, 0)], "edge")
                 picture = av.VideoFrame.from_ndarray(even, "rgb24")
             if stamp < 0:
-                stream.width, stream.height = picture.width, picture.height
+                codec.width, codec.height = picture.width, picture.height
             stamp = max(stamp + shortest, round((time if fps else time / DEFAULT_FPS) / tick))
             picture.pts, picture.time_base = stamp, tick
             container.mux(stream.encode(picture))

@@ -1,6 +1,7 @@
 """From matches on a grid to an answer for every pixel."""
 
 import math
+from collections.abc import Callable, Sequence
 from itertools import product
 
 import numpy as np
@@ -8,10 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from counterflow.layers.flow import warp
+from counterflow.devices import vector
+from counterflow.layers.flow import neighbours, resize_maps, warp
 from counterflow.layers.sampling import is_inside, pixel_grid, rescale
 
 MIN_SPACING = 4
+REFINED_SHARE = 0.15
 VOTERS = 7  # side of the square of grid points that can outvote its middle
 COLOUR_SCALE = 12.0  # grey levels of difference that cost a voter a factor e
 MISFIT_SCALE = 2.0  # grey levels of mismatch that cost a neighbour a factor e of its weight
@@ -19,30 +22,41 @@ WORST_MISFIT = 15.0  # past this the pixel is probably covered, and its colour s
 LOST_ERROR = 1.0  # a grid point less sure than this first hears voters from twice as far
 
 
-def grid_points(height: int, width: int, most: int, device: torch.device) -> Tensor:
-    """The centres [h,w,2] of equal cells that tile the picture."""
+def plan_grids(height: int, width: int, most: int, device: torch.device) -> tuple[Tensor, Tensor, int]:
+    """A coarse grid, a fine one of at most about `most` points, and how many of the fine one's are matched."""
     spacing = max(MIN_SPACING, math.sqrt(height * width / most))
-    rows, columns = math.ceil(height / spacing), math.ceil(width / spacing)
-    return rescale(
-        pixel_grid(rows, columns, device=device), torch.tensor([width / columns, height / rows], device=device)
-    )
+    coarse, fine = (_grid(height, width, each, device) for each in (2 * spacing, spacing))
+    return coarse, fine, math.ceil(REFINED_SHARE * len(fine) * fine.shape[1])
 
 
-def spread_to_pixels(
-    source: np.ndarray, target: np.ndarray, grid: Tensor, xy: Tensor, visible: Tensor, error: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
+def match_grid(match: Callable[[Tensor], Sequence[Tensor]], coarse: Tensor, fine: Tensor, refined: int) -> Tensor:
+    """Flow, visibility and error [h,w,4] on the `fine` grid: matched where motion is roughest, and else interpolated."""
+
+    def answers(xy: Tensor) -> Tensor:
+        found, visible, error = match(xy)
+        return torch.column_stack([found - xy, visible, error])
+
+    known = answers(coarse.flatten(0, 1)).unflatten(0, coarse.shape[:2])[None]
+    roughness = (known[..., :2] - neighbours(known[..., :2], 3, "replicate").mean(-1)).norm(dim=-1, keepdim=True)
+    finer = resize_maps(torch.cat([known, roughness], -1), len(fine), fine.shape[1]).flatten(0, 2)
+    roughest = finer[:, 4].topk(refined).indices.sort().values
+    return finer[:, :4].index_copy(0, roughest, answers(fine.flatten(0, 1)[roughest])).unflatten(0, fine.shape[:2])
+
+
+def spread_to_pixels(source: np.ndarray, target: np.ndarray, on_grid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Blend each pixel's nine nearest grid answers, favouring sure ones that share and explain its colour.
 
     Plain interpolation would smear motion across the edges of things.
     """
-    height, width = source.shape[:2]
-    before, after = (torch.tensor(rgb, device=grid.device).permute(2, 0, 1)[None].float() for rgb in (source, target))
-    colours = F.adaptive_avg_pool2d(before[0], (grid.shape[0], grid.shape[1]))
-    uv = torch.where(error[..., None] > LOST_ERROR, _outvote(xy - grid, error, colours, 2), xy - grid)
+    (height, width), device = source.shape[:2], on_grid.device
+    uv, visible, error = on_grid[..., :2], on_grid[..., 2], on_grid[..., 3]
+    before, after = (torch.tensor(rgb, device=device).permute(2, 0, 1)[None].float() for rgb in (source, target))
+    colours = F.adaptive_avg_pool2d(before[0], (len(uv), uv.shape[1]))
+    uv = torch.where(error[..., None] > LOST_ERROR, _outvote(uv, error, colours, 2), uv)
     answers = torch.cat([_outvote(uv, error, colours, 1).permute(2, 0, 1), visible[None], error[None], colours])
 
     total, weights = before.new_zeros(4, height, width), before.new_zeros(height, width)
-    down, across = _nearest_cells(height, grid.shape[0], grid.device), _nearest_cells(width, grid.shape[1], grid.device)
+    down, across = _nearest_cells(height, len(uv), device), _nearest_cells(width, uv.shape[1], device)
     for (rows, near_y), (columns, near_x) in product(down, across):
         answer = answers.index_select(1, rows).index_select(2, columns)
         misfit = F.avg_pool2d((warp(after, answer[None, :2].permute(0, 2, 3, 1)) - before).abs().mean(1), 3, 1, 1)[0]
@@ -51,8 +65,14 @@ def spread_to_pixels(
         total.addcmul_(weight, answer[:4])
         weights += weight
     blend = (total / weights).permute(1, 2, 0)
-    moved = pixel_grid(height, width, device=grid.device) + blend[..., :2]
+    moved = pixel_grid(height, width, device=device) + blend[..., :2]
     return moved, (blend[..., 2] > 0.5) & is_inside(moved, height, width), blend[..., 3]
+
+
+def _grid(height: int, width: int, spacing: float, device: torch.device) -> Tensor:
+    """The centres [h,w,2] of equal cells that tile the picture."""
+    rows, columns = math.ceil(height / spacing), math.ceil(width / spacing)
+    return rescale(pixel_grid(rows, columns, device=device), vector(width / columns, height / rows, device=device))
 
 
 def _nearest_cells(pixels: int, cells: int, device: torch.device) -> list[tuple[Tensor, Tensor]]:

@@ -1,6 +1,7 @@
 """The motion model: all that tracking, flow and evaluation know of any method."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from counterflow.layers.sampling import is_inside
-from counterflow.tracking.dense import grid_points, spread_to_pixels
+from counterflow.tracking.dense import match_grid, plan_grids, spread_to_pixels
 
 Encoded = TypeVar("Encoded")
 Memory = dict[str, Any]  # tensors or arrays that a model keeps about its points, which run along the first axis
@@ -30,13 +31,14 @@ class MotionModel(ABC, Generic[Encoded]):
     """Implement `encode` and `match`, and tracking and flow follow. No answer may depend on other points."""
 
     device = torch.device("cpu")
-    flow_points = 40_000  # at most, on the grid behind `flow`
+    flow_points = 40_000  # at most, on the finer grid behind `flow`
 
     def expect(self, matches: int) -> None:
         """Told before a job of this many matches, so that a slow model can say how long it will take."""
 
     def expect_flow(self, height: int, width: int, pairs: int = 1) -> None:
-        self.expect(pairs * len(grid_points(height, width, self.flow_points, self.device).flatten(0, 1)))
+        coarse, _, refined = plan_grids(height, width, self.flow_points, self.device)
+        self.expect(pairs * (len(coarse) * coarse.shape[1] + refined))
 
     @abstractmethod
     def encode(self, rgb: np.ndarray) -> Encoded:
@@ -67,8 +69,8 @@ class MotionModel(ABC, Generic[Encoded]):
 
     def flow(self, source: np.ndarray, target: np.ndarray) -> Found:
         """Where every pixel of `source` goes, as [H,W] maps: matches on a grid, spread along the picture."""
-        grid = grid_points(source.shape[0], source.shape[1], self.flow_points, self.device)
-        self.expect_flow(source.shape[0], source.shape[1])
-        found = self.match(self.encode(source), self.encode(target), grid.flatten(0, 1))
-        on_grid = (part.unflatten(0, grid.shape[:2]) for part in found)
-        return Found(*spread_to_pixels(source, target, grid, *on_grid))
+        height, width = source.shape[:2]
+        self.expect_flow(height, width)
+        match = partial(self.match, self.encode(source), self.encode(target))
+        on_grid = match_grid(match, *plan_grids(height, width, self.flow_points, self.device))
+        return Found(*spread_to_pixels(source, target, on_grid))

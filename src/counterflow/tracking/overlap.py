@@ -1,36 +1,58 @@
-"""Preparing the next frames while this one is being tracked."""
+"""Keeping every core busy. Small tensors use few cores well, so jobs side by side beat each in turn on all of them."""
 
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 AHEAD = 3
+MOST_THREADS = 8  # more would only queue for Python's lock
 
 
 @contextmanager
-def made_ahead(items: Iterator[Item], share_cores: bool) -> Iterator[Iterator[Item]]:
-    """The same items, which may not be None, made in a second thread.
+def made_ahead(
+    items: Iterator[Item], prepare: Callable[[Item], Result], share_cores: bool
+) -> Iterator[Iterator[Result]]:
+    """`prepare` of each item, in order. One thread reads the items, which may not be None, and two prepare them.
 
-    With `share_cores`, each thread gets half of torch's threads. Small tensors keep few cores busy, so two
-    jobs side by side finish sooner than each in turn on all cores.
+    With `share_cores`, those threads and the caller's each get half of torch's threads.
     """
+    each = max(1, torch.get_num_threads() // 2) if share_cores else torch.get_num_threads()
+
+    def finish(read: Future[Item | None]) -> Result | None:
+        return None if (item := read.result()) is None else prepare(item)
+
+    def results(reader: ThreadPoolExecutor, makers: ThreadPoolExecutor) -> Iterator[Result]:
+        pending = deque(makers.submit(finish, reader.submit(next, items, None)) for _ in range(AHEAD))
+        while (result := pending.popleft().result()) is not None:
+            pending.append(makers.submit(finish, reader.submit(next, items, None)))
+            yield result
+
+    with ThreadPoolExecutor(1) as reader, _workers(2, each) as makers:
+        yield results(reader, makers)
+
+
+def side_by_side(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`job` of each item, with torch's threads shared among them."""
     threads = torch.get_num_threads()
-    each = max(1, threads // 2) if share_cores else threads
+    if (count := min(threads, len(items), MOST_THREADS)) < 2:
+        return [job(item) for item in items]
+    with _workers(count, threads // count) as workers:
+        return list(workers.map(torch.inference_mode()(job), items))
 
-    def results(worker: ThreadPoolExecutor) -> Iterator[Item]:
-        pending = deque(worker.submit(next, items, None) for _ in range(AHEAD))
-        while (item := pending.popleft().result()) is not None:
-            pending.append(worker.submit(next, items, None))
-            yield item
 
+@contextmanager
+def _workers(count: int, each: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads in which, as in the caller's for so long, torch uses `each` threads."""
+    before, workers = torch.get_num_threads(), ThreadPoolExecutor(count, "", torch.set_num_threads, (each,))
     torch.set_num_threads(each)
     try:
-        with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(each,)) as worker:
-            yield results(worker)
+        yield workers
     finally:
-        torch.set_num_threads(threads)
+        workers.shutdown(cancel_futures=True)
+        torch.set_num_threads(before)

@@ -32,13 +32,17 @@ class Sweep:
         model, starts = self.tracker.model, set(self.waiting.start.tolist())
         share_cores = len(self.waiting.key) + len(self.held.key) <= FEW_POINTS
 
-        @torch.inference_mode()
-        def prepare(begun: bool) -> Iterator[tuple[int, np.ndarray, object]]:
+        def needed(begun: bool) -> Iterator[tuple[int, np.ndarray, bool]]:
             for index, rgb in frames:
                 begun = begun or index in starts
-                yield index, rgb, model.encode(rgb) if begun and share_cores else None
+                yield index, rgb, begun
 
-        with made_ahead(prepare(len(self.held.key) > 0), share_cores) as prepared:
+        @torch.inference_mode()
+        def encode(frame: tuple[int, np.ndarray, bool]) -> tuple[int, np.ndarray, object]:
+            index, rgb, begun = frame
+            return index, rgb, model.encode(rgb) if begun and share_cores else None
+
+        with made_ahead(needed(len(self.held.key) > 0), encode, share_cores) as prepared:
             for index, rgb, encoded in prepared:
                 found, keys = self.tracker.step_encoded(rgb, encoded), self.held.key
                 self.frame = index

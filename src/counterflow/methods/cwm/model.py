@@ -24,7 +24,7 @@ class EncodedFrame(NamedTuple):
 class CwmModel(PairwiseModel[EncodedFrame]):
     """With a `guide`, that model makes the first guess, and only the last zoom is run."""
 
-    flow_points = 1_500
+    flow_points = 3_600
 
     def __init__(self, program: Program, guide: MotionModel | None = None) -> None:
         self.program, self.guide = program, guide

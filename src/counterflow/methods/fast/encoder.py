@@ -56,5 +56,5 @@ class Encoder(nn.Module):
             features = self.stem(image)
             for block in self.blocks:
                 features = block(features).add_(features)
-        features = features.permute(0, 2, 3, 1).float()
-        return F.pad(F.normalize(features, dim=-1, eps=1e-4), (0, 0, 1, 1, 1, 1))
+        cells = F.pad(features.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1)).float()
+        return cells * (1 / cells.norm(dim=-1, keepdim=True).clamp(min=1e-4))

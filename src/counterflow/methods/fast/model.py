@@ -1,6 +1,8 @@
 """The fast network as a motion model: sizes, coordinates, and which points get how much work."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +13,18 @@ from torch import Tensor
 from counterflow.layers.sampling import is_inside, rescale
 from counterflow.methods.fast.encoder import SIDE_MULTIPLE
 from counterflow.methods.fast.network import Estimate, FastNetwork, Pyramid, Trace
-from counterflow.methods.fast.recovery import SEEN_LOGIT, is_doubtful, recover
+from counterflow.methods.fast.recovery import DOUBT_LOGIT, SEEN_LOGIT, recover
 from counterflow.tracking.model import Found, Memory, MotionModel
+from counterflow.tracking.overlap import side_by_side
 
 WORKING_AREA = 512 * 512  # features are computed at about this size; polishing goes on to the full one
 MAX_ZOOM = 2.0  # a small picture is enlarged, which makes its things large beside the network's window
 CHUNK = 256  # points at a time on a CPU, so that their arrays stay in its cache
 RETRY_EVERY = 3  # frames between whole-frame searches for a doubtful point
 REST_AFTER = 8  # frames hidden, after which a point is looked for only at those times
+STEADY_LOGIT = 1.0  # a point seen this surely,
+STEADY_MISS = 6.0  # and this near its guess, is first looked for on the finest level alone,
+STEADY_PROMISE = 2.0  # and that look is believed if it is as near, and promises this much
 # Training clips are short, and their things keep their looks better than real ones do. Hence:
 DRIFT_SCALE = 0.3  # trust the recent view more than the network would
 GONE_COST = 3.0  # ask this many more logits of a point that left the picture,
@@ -50,48 +56,81 @@ class FastModel(MotionModel[EncodedFrame]):
         return EncodedFrame(self.network.encode([image.to(self.device) for image in images]), scale, (height, width))
 
     def match(self, source: EncodedFrame, target: EncodedFrame, xy: Tensor, guess: Tensor | None = None) -> Found:
-        parts = []
-        for points, start in zip(xy.split(self.chunk), (xy if guess is None else guess).split(self.chunk), strict=True):
-            estimate = self._locate(self._start(source, points), target.pyramid, rescale(start, target.scale))
-            parts.append(_found(estimate, target))
+        def match_some(points: Tensor) -> Found:
+            trace, start = self._start(source, xy[points]), rescale(guesses[points], target.scale)
+            estimate = self.network.locate(trace, target.pyramid, _zeros(points), start).estimate
+            return _found(self._retry(trace, target.pyramid, start, estimate), target)
+
+        guesses = xy if guess is None else guess
+        parts = side_by_side(match_some, self._chunks(torch.arange(len(xy), device=self.device)))
         return Found(*map(torch.cat, zip(*parts, strict=True)))
 
     def remember(self, frame: EncodedFrame, xy: Tensor) -> Memory:
-        traces = [self._start(frame, points) for points in xy.split(self.chunk)]
-        trace = Trace(*map(torch.cat, zip(*traces, strict=True)))
-        return trace._asdict() | {name: xy.new_zeros(len(xy)) for name in ("phase", "missed", "seen", "log_error")}
+        traces = [self._start(frame, points) for points in self._chunks(xy)]
+        memory = Trace(*map(torch.cat, zip(*traces, strict=True)))._asdict()
+        memory |= {name: xy.new_zeros(len(xy)) for name in ("phase", "missed", "seen", "log_error")}
+        return memory | {"steady": _zeros(xy).bool(), "context": xy.new_zeros(len(xy), self.network.config.state)}
 
     def follow(self, memory: Memory, previous: EncodedFrame, frame: EncodedFrame, size: tuple[int, int]) -> Found:
-        everything, missed = Trace(*(memory[name] for name in Trace._fields)), memory["missed"]
         # Each point keeps time from its own query, so that its track cannot depend on the others.
-        due = memory["phase"] == 0
-        awake = due | (frame.pyramid.holds(everything.xy) & (missed < REST_AFTER))
-        for points in awake.nonzero()[:, 0].split(self.chunk) if awake.any() else ():
-            trace = everything.select(points)
-            guess = trace.xy + trace.velocity
-            estimate = self._locate(trace, frame.pyramid, guess, due[points])
-            estimate = _with_history(estimate, guess, missed[points], frame.pyramid)
-            surer = estimate._replace(log_error=estimate.log_error + math.log(DRIFT_SCALE))
-            advanced = self.network.advance(trace, surer, frame.pyramid, _zeros(points))
-            for name, value in (estimate._asdict() | advanced._asdict()).items():
-                if not name.startswith("query"):
-                    memory[name].index_copy_(0, points, value)
+        awake = (memory["phase"] == 0) | (frame.pyramid.holds(memory["xy"]) & (memory["missed"] < REST_AFTER))
+        if awake.any():
+            side_by_side(partial(self._follow_some, memory, frame.pyramid), self._chunks(awake.nonzero()[:, 0]))
         found = _found(Estimate(*(memory[name] for name in Estimate._fields)), frame)
-        memory["phase"], memory["missed"] = (memory["phase"] + 1) % RETRY_EVERY, (missed + 1) * ~found.visible
+        memory["phase"], memory["missed"] = (memory["phase"] + 1) % RETRY_EVERY, (memory["missed"] + 1) * ~found.visible
         return found
+
+    def _follow_some(self, memory: Memory, pyramid: Pyramid, points: Tensor) -> None:
+        trace = Trace(*(memory[name] for name in Trace._fields)).select(points)
+        guess, context = trace.xy + trace.velocity, memory["context"][points]
+        xy, state = self._search(trace, pyramid, guess, context, memory["steady"][points])
+        estimate, _ = self.network.settle(trace, pyramid, _zeros(points), xy, state)
+        estimate = self._retry(trace, pyramid, guess, estimate, memory["phase"][points] == 0)
+        steady = (estimate.seen > STEADY_LOGIT) & _is_near(estimate.xy, guess)
+        estimate = _with_history(estimate, guess, memory["missed"][points], pyramid)
+        surer = estimate._replace(log_error=estimate.log_error + math.log(DRIFT_SCALE))
+        advanced = self.network.advance(trace, surer, pyramid, _zeros(points))
+        for name, value in (estimate._asdict() | advanced._asdict() | {"steady": steady, "context": context}).items():
+            if not name.startswith("query"):
+                memory[name].index_copy_(0, points, value)
+
+    def _search(
+        self, trace: Trace, pyramid: Pyramid, guess: Tensor, context: Tensor, steady: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The place and state after the finest level.
+
+        A `steady` point skips the coarse levels, and takes their last state from `context`, which is kept up here.
+        """
+        xy, state, unsure = guess.clone(), context.clone(), ~steady
+        if len(some := steady.nonzero()[:, 0]):
+            near = self.network.close_in(trace.select(some), pyramid, _zeros(some), guess[some], context[some])
+            xy[some], state[some] = near.xy, near.state
+            unsure[some] = (near.promise < STEADY_PROMISE) | ~_is_near(near.xy, near.guess)
+        if len(some := unsure.nonzero()[:, 0]):
+            trace = trace.select(some)
+            coarse = self.network.approach(trace, pyramid, _zeros(some), guess[some])[-1]
+            near = self.network.close_in(trace, pyramid, _zeros(some), coarse.xy, coarse.state)
+            xy[some], state[some], context[some] = near.xy, near.state, coarse.state
+        return xy, state
+
+    def _retry(
+        self, trace: Trace, pyramid: Pyramid, guess: Tensor, first: Estimate, due: Tensor | bool = True
+    ) -> Estimate:
+        doubtful = ((first.seen < DOUBT_LOGIT) & due).nonzero()[:, 0]
+        if not len(doubtful):
+            return first
+        second = recover(self.network, trace.select(doubtful), pyramid, guess[doubtful], first.select(doubtful))
+        return first.replaced(doubtful, second)
 
     def _start(self, frame: EncodedFrame, xy: Tensor) -> Trace:
         return self.network.start(frame.pyramid, _zeros(xy), rescale(xy, frame.scale))
 
-    def _locate(self, trace: Trace, pyramid: Pyramid, guess: Tensor, may_retry: Tensor | bool = True) -> Estimate:
-        estimate = self.network.locate(trace, pyramid, _zeros(guess), guess).estimate
-        doubtful = (is_doubtful(estimate) & may_retry).nonzero()[:, 0]
-        if len(doubtful):
-            first = Estimate(*(part[doubtful] for part in estimate))
-            second = recover(self.network, trace.select(doubtful), pyramid, guess[doubtful], first)
-            for part, better in zip(estimate, second, strict=True):
-                part[doubtful] = better
-        return estimate
+    def _chunks(self, points: Tensor) -> Sequence[Tensor]:
+        return points.tensor_split(max(1, math.ceil(len(points) / self.chunk)))
+
+
+def _is_near(xy: Tensor, guess: Tensor) -> Tensor:
+    return (xy - guess).norm(dim=-1) < STEADY_MISS
 
 
 def _with_history(estimate: Estimate, guess: Tensor, missed: Tensor, pyramid: Pyramid) -> Estimate:

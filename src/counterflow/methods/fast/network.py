@@ -64,6 +64,12 @@ class Estimate(NamedTuple):
     log_error: Tensor
     note: Tensor
 
+    def select(self, index: Tensor) -> "Estimate":
+        return Estimate(*(part.index_select(0, index) for part in self))
+
+    def replaced(self, index: Tensor, new: "Estimate") -> "Estimate":
+        return Estimate(*(part.index_copy(0, index, rows) for part, rows in zip(self, new, strict=True)))
+
 
 class Workings(NamedTuple):
     """An estimate and the steps that led to it, which training marks too."""
@@ -104,20 +110,29 @@ class FastNetwork(nn.Module):
         return Trace(*view, *view, xy, torch.zeros_like(xy), xy.new_zeros(len(xy)), xy.new_zeros(len(xy), NOTE))
 
     def locate(self, trace: Trace, pyramid: Pyramid, frame: Tensor, guess: Tensor, retry: bool = False) -> Workings:
-        """Find points near `guess`. A `retry` skips the coarsest level, and expects to be shown look-alikes."""
-        return self.finish(trace, pyramid, frame, self.begin(trace, pyramid, frame, guess, retry))
+        """Find points near `guess`, by all three stages: `approach`, `close_in` and `settle`."""
+        searches = self.approach(trace, pyramid, frame, guess, retry)
+        searches.append(self.close_in(trace, pyramid, frame, searches[-1].xy, searches[-1].state))
+        estimate, polishes = self.settle(trace, pyramid, frame, searches[-1].xy, searches[-1].state, retry)
+        return Workings(estimate, searches, polishes)
 
-    def begin(self, trace: Trace, pyramid: Pyramid, frame: Tensor, guess: Tensor, retry: bool) -> Step:
-        """The first search of `locate`, whose promise is enough to choose among rival guesses [N,K,2]."""
-        state = self.first_states[int(retry)] + self.recall(trace.note)
-        return self._search(trace, pyramid, frame, RETRY_LEVEL if retry else LEVELS - 1, guess, state)
+    def approach(self, trace: Trace, pyramid: Pyramid, frame: Tensor, guess: Tensor, retry: bool = False) -> list[Step]:
+        """Search the coarse levels. A `retry` skips the coarsest, and expects to be shown look-alikes."""
+        searches, state = list[Step](), self.first_states[int(retry)] + self.recall(trace.note)
+        for level in range(RETRY_LEVEL if retry else LEVELS - 1, 0, -1):
+            searches.append(self._search(trace, pyramid, frame, level, guess, state))
+            guess, state = searches[-1].xy, searches[-1].state
+        return searches
 
-    def finish(self, trace: Trace, pyramid: Pyramid, frame: Tensor, first: Step) -> Workings:
-        searches, polishes = [first], list[Tensor]()
-        for level in reversed(range(first.level)):
-            searches.append(self._search(trace, pyramid, frame, level, searches[-1].xy.detach(), searches[-1].state))
+    def close_in(self, trace: Trace, pyramid: Pyramid, frame: Tensor, guess: Tensor, state: Tensor) -> Step:
+        """Search the finest level."""
+        return self._search(trace, pyramid, frame, 0, guess, state)
 
-        xy, state = searches[-1].xy, searches[-1].state
+    def settle(
+        self, trace: Trace, pyramid: Pyramid, frame: Tensor, xy: Tensor, state: Tensor, retry: bool = False
+    ) -> tuple[Estimate, list[Tensor]]:
+        """Polish on each image in turn, and judge the result. Also returns the place after each polish."""
+        polishes = []
         for index, image in enumerate(pyramid.images):
             scale, guess = _scale(pyramid, image), xy.detach()
             views = _both_views(trace.query_patches, trace.recent_patches, index)
@@ -128,9 +143,9 @@ class FastNetwork(nn.Module):
             xy = guess + step / scale
             polishes.append(xy)
 
-        state = self.conclude(state, trace.note, torch.full_like(xy[:, :1], first.level == RETRY_LEVEL))
+        state = self.conclude(state, trace.note, torch.full_like(xy[:, :1], retry))
         verdict = self.verdict(F.rms_norm(state, state.shape[-1:]))
-        return Workings(Estimate(xy, verdict[:, 0], verdict[:, 1], verdict[:, 2:].tanh()), searches, polishes)
+        return Estimate(xy, verdict[:, 0], verdict[:, 1], verdict[:, 2:].tanh()), polishes
 
     def advance(self, trace: Trace, estimate: Estimate, pyramid: Pyramid, frame: Tensor) -> Trace:
         """The trace after a frame. A hidden point keeps its view, or it would leave with whatever covers it."""
@@ -147,14 +162,18 @@ class FastNetwork(nn.Module):
             note=estimate.note,
         )
 
+    def resemblance(self, trace: Trace, pyramid: Pyramid, frame: Tensor, places: Tensor) -> Tensor:
+        """How like each point its `places` [N,K,2] look, as they stand: far cheaper than a search round each."""
+        count, rivals = places.shape[:2]
+        cells = _cells(pyramid, RETRY_LEVEL, frame.repeat_interleave(rivals), places.flatten(0, 1), SUPPORT)
+        support = _both_views(trace.query_support, trace.recent_support, RETRY_LEVEL).softmax(-1).mean(2)
+        views = _both_views(trace.query_cells, trace.recent_cells, RETRY_LEVEL) * support[..., None]
+        return (cells.view(count, rivals, -1) @ views.flatten(2).mT).amax(-1)
+
     def _search(self, trace: Trace, pyramid: Pyramid, frame: Tensor, level: int, guess: Tensor, state: Tensor) -> Step:
         cells = _both_views(trace.query_cells, trace.recent_cells, level)
         support = _both_views(trace.query_support, trace.recent_support, level)
-        size, doubt = cell_size(level), _doubt(trace.drift / cell_size(level))
-        if guess.ndim == 3:  # rival guesses for each point
-            shared = (cells, support, doubt, state, frame)
-            cells, support, doubt, state, frame = (part.repeat_interleave(guess.shape[1], 0) for part in shared)
-            guess = guess.flatten(0, 1)
+        size, doubt, guess = cell_size(level), _doubt(trace.drift / cell_size(level)), guess.detach()
         state, step, logits = self.search(state, cells, support, _cells(pyramid, level, frame, guess, REGION), doubt)
         state = F.rms_norm(state, state.shape[-1:])
         return Step(level, guess, logits, guess + size * step, self.promise(state)[:, 0], self.descend(state))

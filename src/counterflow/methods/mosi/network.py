@@ -38,7 +38,7 @@ class MosiNetwork(Backbone):
 
     def maps(self, clips: Tensor, stages: int = 4) -> list[Tensor]:
         """The output [B,C,t,h,w] of each of the first `stages`, for clips [B,T,H,W,3] of 0 to 255."""
-        with mixed_precision(clips.device):
+        with self._precision(clips.device):
             outputs = [self.stem(((clips - MEAN) / SPREAD).permute(0, 4, 1, 2, 3))]
             for stage in list(self.stages)[:stages]:
                 outputs.append(stage(outputs[-1]))
@@ -46,7 +46,7 @@ class MosiNetwork(Backbone):
 
     def pool_from(self, maps: Tensor, stage: int) -> Tensor:
         """The vector [B,D] that the head reads, given the output of `stage` (counted from 1)."""
-        with mixed_precision(maps.device):
+        with self._precision(maps.device):
             for later in list(self.stages)[stage:]:
                 maps = later(maps)
         return maps.float().mean((2, 3, 4))
@@ -61,6 +61,10 @@ class MosiNetwork(Backbone):
 
     def forward(self, clips: Tensor) -> Tensor:
         return self.head(self.pooled(clips))
+
+    def _precision(self, device: torch.device) -> torch.autocast:
+        # On a CPU, torch's bfloat16 3D convolution gives garbage for its weights' gradient when a map is very small.
+        return mixed_precision(device, wanted=device.type != "cpu" or not torch.is_grad_enabled())
 
 
 class _Block(nn.Module):
