@@ -71,9 +71,8 @@ def main(video: str) -> None:
             for _ in range(2):
                 time.sleep(15)
                 peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
-                print(
-                    f"peak memory: {int(peak[1]) / 1000:.0f} MB, after {page.get_attribute('#progress', 'value')} frames"
-                )
+                tracked = page.get_attribute("#progress", "value")
+                print(f"peak memory: {int(peak[1]) / 1000:.0f} MB, after {tracked} frames")
             server.terminate()
 
 

@@ -1,3 +1,4 @@
+import os
 import shlex
 import sys
 
@@ -10,6 +11,11 @@ from counterflow.cli.main import main
 
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    if config.getoption("numprocesses", None):  # the workers fill the cores, and inherit this before they import torch
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

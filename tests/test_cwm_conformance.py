@@ -26,6 +26,7 @@ from counterflow.methods.sea_raft.network import SeaRaft
 from counterflow.training.material import Material
 
 pytestmark = needs_shared
+CONDITIONED_KEYS = "recon_cwm_model.two_stream_vmae."  # in the joint file
 DATA = SHARED / "conformance"
 CPU = torch.device("cpu")
 
@@ -107,7 +108,7 @@ def test_one_step_of_joint_training(monkeypatch):
     recipe = ProbeRecipe(config, Material(None, None), network.predictor)
     recipe.model.probe.load_state_dict(network.probe.state_dict())
     weights = load_file(DATA / "tiny-flow-conditioned.safetensors")
-    recipe.conditioned.load_state_dict(official.under(weights, official.CONDITIONED_KEYS))
+    recipe.conditioned.load_state_dict(official.under(weights, CONDITIONED_KEYS))
     patches = (case["patches"][:, 0] * 7 + case["patches"][:, 1]).long()
     attempt = recipe.attempt(frames[None], patches[None], case["masks"].bool().view(3, 1, 2, 8, 8))
     attempt.loss.backward()
@@ -135,7 +136,7 @@ def test_full_size_keys_and_shapes():
         assert shapes(VitPredictor(replace(official.PREDICTOR, scale=2))) == official_shapes("base")
     assert shapes(network.predictor) == official_shapes("base")
     joint = shapes(network.predictor, official.PREDICTOR_KEYS) | shapes(network.probe, official.PROBE_KEYS)
-    assert joint | shapes(conditioned, official.CONDITIONED_KEYS) == official_shapes("opt_cwm")
+    assert joint | shapes(conditioned, CONDITIONED_KEYS) == official_shapes("opt_cwm")
     assert shapes(student) == official_shapes("distilled")
 
 

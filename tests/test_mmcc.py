@@ -98,7 +98,11 @@ def test_permuting_the_nodes_only_permutes_the_scores(shuffle):
 @given(st.integers(0, 999), st.integers(1, 7))
 def test_the_solver_matches_brute_force(seed, count):
     scores = np.random.default_rng(seed).normal(size=(count, count))
-    best = max(permutations(range(count)), key=lambda one: order.order_value(scores, np.array(one)))
+
+    def value(one):
+        return scores[one[:-1], one[1:]].sum() + np.triu((scores - scores.T)[np.ix_(one, one)], 1).sum()
+
+    best = max(permutations(range(count)), key=lambda one: value(np.array(one)))
     assert tuple(order.best_order(scores)) == best
 
 

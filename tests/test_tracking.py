@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from clips import encode, pan, texture
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -53,7 +54,26 @@ def test_the_smallest_picture_gives_finite_answers():
     assert np.isfinite(cf.flow(*np.zeros((2, 8, 9), np.uint8)).uv).all()
 
 
-def test_a_track_does_not_depend_on_the_other_points():
+@pytest.fixture
+def four_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(4)
+    yield
+    assert torch.get_num_threads() == 4
+    torch.set_num_threads(before)
+
+
+def test_a_steady_point_skips_the_coarse_levels_until_the_camera_is_jolted(monkeypatch):
+    model, still = cf.load_model(), texture(300, 400)
+    approach, calls = model.network.approach, []
+    monkeypatch.setattr(model.network, "approach", lambda *arguments: calls.append(1) or approach(*arguments))
+    lefts = [0, 1, 2, 3, 4, 5, 22, 23]
+    tracks = cf.track([still[:200, left : left + 300] for left in lefts], [(150, 100)], model=model)
+    assert np.abs(tracks.xy[:, 0] - [(150 - left, 100) for left in lefts]).max() < 0.3
+    assert 2 <= len(calls) <= 3  # at the start, at the jolt, and perhaps just after it
+
+
+def test_a_track_does_not_depend_on_the_other_points(four_threads):
     crowd = np.concatenate([cf.grid(18, 128, 96), POINTS])
     alone, among = cf.track(CLIP, POINTS), cf.track(CLIP, crowd)
     assert distance(alone.xy, among.xy[:, -3:]).max() < 0.01

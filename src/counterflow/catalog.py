@@ -150,11 +150,11 @@ def _network(name: str, options: str) -> nn.Module:
 
 def _from_checkpoint(path: Path) -> nn.Module:
     weights, description = load_checkpoint(path)
-    if description.get("kind") not in KINDS:
+    if str(description.get("kind")) not in KINDS:
         raise InputError(f"{path} holds no model: use the {MODEL_FILE} that train wrote")
     try:
         network = KINDS[description["kind"]](**description["model"])
-    except (KeyError, TypeError) as error:
+    except (ArithmeticError, AssertionError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"the weights in {path} do not fit the model") from error
     fill(network, weights, path)
     return network

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from counterflow.errors import InputError
+from counterflow.limits import check_file_size
 
 PathLike = str | os.PathLike[str]
 
@@ -45,8 +46,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 
 
 def read_text(path: Path, most_mb: int) -> str:
-    if path.stat().st_size > most_mb * 10**6:
-        raise InputError(f"{path} is over the limit of {most_mb} MB for such a file")
+    check_file_size(path, most_mb)
     try:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -2,6 +2,7 @@
 
 import math
 from numbers import Integral, Real
+from pathlib import Path
 
 from counterflow.errors import InputError
 
@@ -12,6 +13,7 @@ MAX_SIDE = 8192
 MAX_POINTS = 100_000
 MAX_POSITIONS = 500_000_000  # points x frames; the result takes 13 bytes for each
 MAX_TABLE_MB = 50  # of points, sentences or a split; and of a subtitle file
+MAX_FLOW_MB = 540  # a .flo of the largest picture
 MAX_TRACKS_MB = 50_000
 MAX_VIEWED_POINTS = 5_000
 MAX_VIEWED_POSITIONS = 100_000_000
@@ -29,6 +31,11 @@ def check_point_count(points: int, frames: int = 1) -> None:
         raise InputError(f"{points:,} points are too many: the limit is {MAX_POINTS:,}")
     if points * frames > MAX_POSITIONS:
         raise InputError(f"{points:,} points on {frames:,} frames pass the limit of {MAX_POSITIONS:,} positions")
+
+
+def check_file_size(path: Path, most_mb: int) -> None:
+    if path.stat().st_size > most_mb * 10**6:
+        raise InputError(f"{path} is over the limit of {most_mb:,} MB for such a file")
 
 
 def check_rate(fps: float | None) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from counterflow.errors import InputError
 from counterflow.files import atomic_path
+from counterflow.limits import check_file_size
 
 SEPARATORS = ",;\t|"
 MOST_TITLE_ROWS = 100
@@ -64,8 +65,7 @@ def open_table(path: Path, is_header: Callable[[set[str]], bool], wanted: str, m
     """Stream the table under the first row that `is_header`, which has the columns `wanted`, in words."""
     if not path.is_file():
         raise InputError(f"{path} does not exist")
-    if path.stat().st_size > most_mb * 10**6:
-        raise InputError(f"{path} is over the limit of {most_mb:,} MB for such a table")
+    check_file_size(path, most_mb)
     try:
         for separator in SEPARATORS:
             with path.open(encoding="utf-8-sig") as file:

@@ -55,8 +55,9 @@ class ImagePages(Sequence[np.ndarray]):
         self.path, self.lock = path, threading.Lock()
         with _reading(path):
             self.image = Image.open(path)
+            check_picture_size(*self.image.size, str(path))
             self.pages = _count_pages(self.image)
-            description = str(self.image.getexif().get(ExifTags.Base.ImageDescription))
+            description = str(getattr(self.image, "tag_v2", {}).get(ExifTags.Base.ImageDescription))  # of a TIFF
         # ImageJ interleaves channels and slices with time, and indexes one page only of a stack over 4 GB.
         if description.startswith("ImageJ="):
             sizes = {name: int(count) for name, count in re.findall(r"^(\w+)=(\d+)$", description, re.MULTILINE)}

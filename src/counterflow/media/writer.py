@@ -41,7 +41,7 @@ def write_video(path: PathLike, frames: Iterable[Frame], fps: float | None) -> N
         stamp = -shortest
         for rgb, time in frames:
             if is_gif:
-                picture = av.VideoFrame.from_ndarray(_palettise(rgb), "pal8")  # type: ignore[arg-type]
+                picture = av.VideoFrame.from_ndarray(_palettise(rgb), "pal8")
             else:
                 even = np.pad(rgb, [(0, len(rgb) % 2), (0, rgb.shape[1] % 2), (0, 0)], "edge")
                 picture = av.VideoFrame.from_ndarray(even, "rgb24")

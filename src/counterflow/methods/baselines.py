@@ -1,7 +1,8 @@
 """What a tracker has to beat: standing still, and OpenCV's Lucas-Kanade and DIS."""
 
 from abc import abstractmethod
-from types import ModuleType
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from counterflow.errors import InputError
+from counterflow.extras import require_extra
 from counterflow.layers.sampling import is_inside, pixel_grid, rescale
 from counterflow.tracking.model import Found, MotionModel
 
@@ -31,7 +33,8 @@ class _RoundTrip(MotionModel[Grey]):
     """Runs forwards, then backwards. The distance from the start is the expected error."""
 
     def __init__(self) -> None:
-        self.cv2 = _opencv()
+        require_extra("baselines", "this baseline")
+        self.cv2: Any = import_module("cv2")
 
     @abstractmethod
     def move(self, source: np.ndarray, target: np.ndarray, xy: Tensor) -> Tensor: ...
@@ -92,11 +95,3 @@ def _read(field: Tensor, xy: Tensor) -> Tensor:
     where = (xy.reshape(1, 1, -1, 2) + 0.5) / torch.tensor(field.shape[1::-1]) * 2 - 1
     values = F.grid_sample(field.permute(2, 0, 1)[None], where, padding_mode="border", align_corners=False)
     return values[0, :, 0].T.reshape(xy.shape)
-
-
-def _opencv() -> ModuleType:
-    try:
-        import cv2
-    except ImportError as error:
-        raise InputError("this baseline needs OpenCV: run pip install opencv-python-headless") from error
-    return cv2

@@ -30,7 +30,7 @@ def plan_grids(height: int, width: int, most: int, device: torch.device) -> tupl
 
 
 def match_grid(match: Callable[[Tensor], Sequence[Tensor]], coarse: Tensor, fine: Tensor, refined: int) -> Tensor:
-    """Flow, visibility and error [h,w,4] on the `fine` grid: matched where motion is roughest, and else interpolated."""
+    """Flow, visibility and error [h,w,4] on the `fine` grid: matched where motion is roughest, or else interpolated."""
 
     def answers(xy: Tensor) -> Tensor:
         found, visible, error = match(xy)

@@ -7,6 +7,7 @@ import numpy as np
 
 from counterflow.errors import InputError
 from counterflow.files import PathLike, atomic_path, suffix_among
+from counterflow.limits import MAX_FLOW_MB, MAX_SIDE, check_file_size
 
 FLOW_SUFFIXES = (".flo", ".png", ".npz")
 FORMAT_VERSION = 1
@@ -28,6 +29,7 @@ def write_flow(path: PathLike, uv: np.ndarray, visible: np.ndarray, error: np.nd
 def read_flow(path: PathLike) -> np.ndarray:
     """float32 [H,W,2] from `.flo` or KITTI `.png`, with NaN where the file marks the flow as unknown."""
     decode = _decode_flo if suffix_among(path, (".flo", ".png")) == ".flo" else _decode_kitti
+    check_file_size(Path(path), MAX_FLOW_MB)
     uv = decode(Path(path).read_bytes())
     if uv is None:
         raise InputError(f"{path} is damaged or is not a flow file")
@@ -60,7 +62,9 @@ def _decode_kitti(data: bytes) -> np.ndarray | None:
     import av
 
     try:
-        frames = av.CodecContext.create("png", "r").decode(av.Packet(data))
+        codec = av.CodecContext.create("png", "r")
+        codec.options = {"max_pixels": str(MAX_SIDE**2)}  # a small file can unpack to a vast picture
+        frames = codec.decode(av.Packet(data))
     except av.FFmpegError:
         return None
     if not frames or frames[0].format.name != "rgb48be":

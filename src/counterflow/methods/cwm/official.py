@@ -17,7 +17,6 @@ PROBE_FILE = "opt_cwm_ckpt.pt"
 PREDICTOR, PROBE = PredictorConfig(), ProbeConfig()
 # Where the joint file keeps each network.
 PREDICTOR_KEYS, PROBE_KEYS = "flow_predictor.cwm_model.", "flow_predictor.perturber.nn."
-CONDITIONED_KEYS = "recon_cwm_model.two_stream_vmae."
 
 
 def load_official(find: Callable[[str], Path], scale: int) -> CwmNetwork:

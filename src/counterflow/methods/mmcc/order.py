@@ -5,13 +5,11 @@ import numpy as np
 MOST_EXACT = 12
 
 
-def order_value(scores: np.ndarray, order: np.ndarray) -> float:
-    """The sum of `scores` [N,N] between neighbours, plus the arrow of time between every pair in that order."""
-    return float(scores[order[:-1], order[1:]].sum() + np.triu(_arrows(scores)[np.ix_(order, order)], 1).sum())
-
-
 def best_order(scores: np.ndarray) -> np.ndarray:
-    """The order with the highest `order_value`: exactly for up to MOST_EXACT things, and by local moves above."""
+    """The order with the highest sum of `scores` [N,N] between neighbours and of the arrow of time between all pairs.
+
+    It is exact for up to MOST_EXACT things, and found by local moves above.
+    """
     return _by_subsets(scores) if len(scores) <= MOST_EXACT else _by_insertion(scores)
 
 
