@@ -1,5 +1,6 @@
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,9 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python") and page.stem != "guides"], ids=lambda page: page.name
+)
 def test_python_examples_run(folder, page):
     names = {}
     exec("\n".join(blocks(page, "python")), names)
@@ -42,9 +45,36 @@ def test_the_commands_for_one_clip_run(folder):
 
 
 def test_the_first_opt_cwm_commands_run(folder):
-    for line in blocks(ROOT / "docs/opt-cwm.md", "sh")[0].splitlines():
-        run(shlex.split(line)[1:])
+    run_lines(blocks(ROOT / "docs/opt-cwm.md", "sh")[0])
     assert (folder / "probe.png").exists() and (folder / "tracks.csv").exists()
+
+
+def run_lines(block):
+    for line in block.splitlines():
+        if line.startswith("counterflow "):
+            run(shlex.split(line)[1:])
+        else:
+            subprocess.run(line, shell=True, check=True)
+
+
+def test_the_guides_run(folder):
+    page, names = ROOT / "docs/guides.md", {}
+    run_lines("".join(blocks(page, "sh")))
+    exec("\n".join(blocks(page, "python")), names)
+    assert len(names["trusted"]) > 10 and names["motion"].shape == (12, 64) and (folder / "keys.txt").exists()
+
+
+@pytest.mark.parametrize("method", ["mosi", "w2rep", pytest.param("sdm", marks=pytest.mark.pretrained)])
+def test_each_methods_commands_run(folder, method):
+    block = blocks(ROOT / f"docs/{method}.md", "sh")[0]
+    run_lines(block)
+    assert all((folder / name).exists() for name in re.findall(r"--out (\S+)", block))
+
+
+def test_the_papers_parts_are_where_the_table_says():
+    paths = re.findall(r"`(/?\w+/\w+\.py)`", (ROOT / "docs/papers.md").read_text("utf-8"))
+    source = ROOT / "src/counterflow"
+    assert paths and all((source / (path[1:] if path[0] == "/" else f"methods/{path}")).is_file() for path in paths)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

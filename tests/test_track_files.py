@@ -146,6 +146,11 @@ def test_saved_tracks_are_drawn_charted_and_converted(counterflow):
     assert cf.open_video("a.mp4").count_frames() == 2 and np.asarray(Image.open("plot.png")).std() > 10
 
 
+def test_a_size_that_a_spreadsheet_gave_decimals_still_loads(tmp_path):
+    (tmp_path / "a.csv").write_text("frame,time,name,x,y,visible,error,query,width,height\n0,0,a,1,1,1,0,1,64.0,48.0")
+    assert cf.Tracks.load(tmp_path / "a.csv").size == (64, 48)
+
+
 @pytest.mark.parametrize("name", ["points.csv", "a.csv", "a.npz", "a.flo", "a.png", "a.safetensors"])
 def test_a_mangled_file_is_read_or_refused_in_words(tmp_path, tracks, name):
     from counterflow.catalog import SHIPPED

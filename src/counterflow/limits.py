@@ -21,8 +21,8 @@ MAX_UNSHUFFLED = 500
 MAX_EXAMPLES = 50_000  # labelled clips, all of which are held in memory at a small size
 
 
-def check_picture_size(width: int, height: int, name: str) -> None:
-    if min(width, height) < MIN_SIDE or max(width, height) > MAX_SIDE:
+def check_picture_size(width: float, height: float, name: str) -> None:
+    if not (MIN_SIDE <= width <= MAX_SIDE and MIN_SIDE <= height <= MAX_SIDE):
         raise InputError(f"{name} is {width}x{height} pixels: each side must be from {MIN_SIDE} to {MAX_SIDE}")
 
 

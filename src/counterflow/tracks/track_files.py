@@ -12,7 +12,7 @@ import numpy as np
 
 from counterflow.errors import InputError
 from counterflow.files import write_arrays
-from counterflow.limits import MAX_POSITIONS, MAX_TRACKS_MB, check_point_count
+from counterflow.limits import MAX_POSITIONS, MAX_TRACKS_MB, check_picture_size, check_point_count
 from counterflow.tables import as_cells, as_text, from_text, open_table, write_table
 from counterflow.tracks.points import Points, as_points
 
@@ -67,8 +67,10 @@ def read_csv(path: Path) -> Fields:
             except ValueError:
                 numbers.extend([table.number(row[at[name]] or "nan", line, name) for name in NUMBERS])
             numbers.append(names.setdefault(row[at["name"]], len(names)))
-            if not size and all(side in at and row[at[side]].isdecimal() for side in COLUMNS[8:]):
-                size = int(row[at["width"]]), int(row[at["height"]])
+            if not size and all(side in at and row[at[side]] for side in COLUMNS[8:]):
+                width, height = (table.number(row[at[side]], line, side) for side in COLUMNS[8:])
+                check_picture_size(width, height, f"the video of {path}")
+                size = round(width), round(height)
     frame, time, x, y, error, visible, query, point = np.frombuffer(numbers).reshape(-1, len(NUMBERS) + 1).T
     if not names or not ((frame >= 0) & (frame < MAX_POSITIONS) & (frame == np.floor(frame))).all():
         raise InputError(f"{path} must have rows, each with a frame that is a whole number from 0")

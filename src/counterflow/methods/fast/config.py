@@ -57,7 +57,7 @@ PRESETS = {
     "laptop": TrackerTraining(loop=LoopConfig(steps=3_000)),
 }
 ADAPTING = TrackerTraining(
-    loop=LoopConfig(steps=10**9, learning_rate=1e-3, weight_decay=0, warmup_steps=20, save_every=10**9),
+    loop=LoopConfig(steps=10**9, learning_rate=2e-4, weight_decay=0, warmup_steps=20, save_every=10**9),
     shapes=128,
     real_share=0.4,
     check_batches=1,
