@@ -49,6 +49,12 @@ def test_short_small_odd_and_grey_clips_work(length, height, width, grey):
     assert distance(tracks.xy[:, 0], start + np.arange(length)[:, None] * SPEED).max() < 0.3
 
 
+def test_float32_alone_gives_the_same_tracks(monkeypatch):
+    usual = cf.track(CLIP, POINTS)
+    monkeypatch.setattr("counterflow.devices.has_fast_bfloat16", lambda device: False)
+    assert distance(cf.track(CLIP, POINTS).xy, usual.xy).max() < 0.05
+
+
 def test_the_smallest_picture_gives_finite_answers():
     assert np.isfinite(cf.track(pan(3, 8, 9), [(4, 4)]).xy).all()
     assert np.isfinite(cf.flow(*np.zeros((2, 8, 9), np.uint8)).uv).all()

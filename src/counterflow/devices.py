@@ -24,7 +24,10 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies in bfloat16. Emulation is many times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    if device.type != "cpu" or not torch.cpu.get_capabilities().get("avx512_bf16", False):
+        return False
+    # oneDNN does the work, and a build or ONEDNN_MAX_CPU_ISA can keep it from those instructions.
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
