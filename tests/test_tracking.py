@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from clips import encode, pan, texture
+from clips import SHARED, encode, needs_shared, pan, texture
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 import counterflow as cf
+from counterflow.tracking.overlap import made_ahead
 
 SPEED = np.array([1.5, -0.75])
 POINTS = np.array([[40, 50], [64.25, 40.5], [80, 60]])
@@ -69,14 +70,27 @@ def four_threads():
     torch.set_num_threads(before)
 
 
-def test_a_steady_point_skips_the_coarse_levels_until_the_camera_is_jolted(monkeypatch):
-    model, still = cf.load_model(), texture(300, 400)
-    approach, calls = model.network.approach, []
-    monkeypatch.setattr(model.network, "approach", lambda *arguments: calls.append(1) or approach(*arguments))
-    lefts = [0, 1, 2, 3, 4, 5, 22, 23]
-    tracks = cf.track([still[:200, left : left + 300] for left in lefts], [(150, 100)], model=model)
-    assert np.abs(tracks.xy[:, 0] - [(150 - left, 100) for left in lefts]).max() < 0.3
-    assert 2 <= len(calls) <= 3  # at the start, at the jolt, and perhaps just after it
+@needs_shared
+@pytest.mark.parametrize(("jolt", "share"), [(10, 0.97), (30, 0.97), (90, 0.8)])
+def test_points_settle_after_the_camera_is_jolted(jolt, share):
+    still = next(cf.open_video(SHARED / "data/videos/bedroom.mp4").frames(size=(760, 440))).rgb
+    start = cf.grid(8, 400, 360) + np.array([120, 0])
+    tracks = cf.track([still[:360, left : left + 540] for left in [0] * 3 + [jolt] * 8], start)
+    assert (tracks.visible[-3:] & (distance(tracks.xy[-3:], start - (jolt, 0)) < 2)).mean() > share
+
+
+def test_calls_that_overlap_leave_torchs_threads_as_they_were(four_threads):
+    first, second = (made_ahead(iter(()), str, share_cores=True) for _ in range(2))
+    first.__enter__(), second.__enter__()
+    assert torch.get_num_threads() == 1
+    first.__exit__(None, None, None), second.__exit__(None, None, None)
+    assert torch.get_num_threads() == 4
+
+
+@pytest.mark.parametrize("frames", [2, None, slice(0, 2), (0, 1, 2), (2, 1), (0.5, 2)])
+def test_a_bad_range_of_frames_is_refused_in_words(frames):
+    with pytest.raises(cf.InputError, match="frames must"):
+        cf.track(CLIP, POINTS, frames=frames)
 
 
 def test_a_track_does_not_depend_on_the_other_points(four_threads):

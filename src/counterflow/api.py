@@ -45,7 +45,7 @@ def track(
         progress: Called with (steps done, steps in all) after every frame.
     """
     check_rate(fps)
-    (start, stop), clip = check_span(*frames), open_video(video)
+    (start, stop), clip = check_span(frames), open_video(video)
     if isinstance(points, str | os.PathLike):
         points = read_points(points, start, Path(clip.name).stem)
     tracks = track_clip(

@@ -34,7 +34,7 @@ from counterflow.methods.sea_raft.model import SeaRaftModel
 from counterflow.methods.sea_raft.network import SeaRaft
 from counterflow.methods.w2rep.config import W2RepConfig
 from counterflow.methods.w2rep.network import W2RepNetwork
-from counterflow.model_names import apply_options, split_name
+from counterflow.model_names import apply_options, check_model_name, split_name
 from counterflow.tracking.model import MotionModel
 from counterflow.training.checkpoint import MODEL_FILE, load_checkpoint
 from counterflow.transfer.backbone import Backbone
@@ -85,6 +85,8 @@ def load_model(model: ModelLike = "fast", device: str = "auto") -> MotionModel:
         raise InputError(f"a model must be a name, a path or a loaded model, not {type(model).__name__}")
     place = choose_device(device)
     name, options = split_name(str(model))
+    if name not in SHIPPED and name not in BASELINES:
+        check_model_name(name)
     network = None if name in BASELINES else _shipped(name, place) if name in SHIPPED else _network(name, options)
     if isinstance(network, CwmNetwork):
         return counterfactual_model(network, options, place)

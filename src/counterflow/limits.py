@@ -3,6 +3,7 @@
 import math
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 from counterflow.errors import InputError
 
@@ -43,11 +44,10 @@ def check_rate(fps: float | None) -> None:
         raise InputError(f"fps must be a number above 0, not {fps!r}")
 
 
-def check_span(start: int, stop: int | None) -> Span:
-    if (
-        not all(isinstance(end, Integral) for end in (start, stop or 0))
-        or start < 0
-        or (stop is not None and stop <= start)
-    ):
-        raise InputError(f"frames must be whole numbers that rise from 0 or more, not {start}:{stop}")
-    return start, stop
+def check_span(frames: Any) -> Span:
+    match frames:
+        case (Integral() | None as start, Integral() | None as stop) if not isinstance(frames, range):
+            first, end = int(start or 0), None if stop is None else int(stop)
+            if first >= 0 and (end is None or end > first):
+                return first, end
+    raise InputError(f"frames must be a start and a stop, whole numbers that rise from 0 or more, not {frames!r}")

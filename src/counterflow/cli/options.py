@@ -91,7 +91,7 @@ def parse_frames(text: str) -> Span:
         start, stop = (int(part) if part.strip() else None for part in text.split(":"))
     except ValueError as error:
         raise InputError(f"--frames takes START:STOP, as in 100:250, not {text!r}") from error
-    return check_span(start or 0, stop)
+    return check_span((start, stop))
 
 
 def check_output(path: Path | None, suffixes: Sequence[str], inputs: Iterable[PathLike | None] = ()) -> str:

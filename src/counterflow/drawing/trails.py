@@ -34,7 +34,7 @@ def render(
         raise InputError(f"trail must be 0 or more, not {trail}")
     clip, tracks = open_video(video), tracks if isinstance(tracks, Tracks) else Tracks.load(tracks)
     check_outputs([path], clip.files)
-    if not (span := range(len(tracks.xy))[slice(*check_span(*frames))]):
+    if not (span := range(len(tracks.xy))[slice(*check_span(frames))]):
         raise InputError(f"the tracks have {len(tracks.xy)} frames, and so no frame {frames[0]}")
     drawn = islice(draw_tracks(clip, tracks, trail, span.start), len(span))
     write_video(path, reporting(drawn, len(span), progress), clip.fps)

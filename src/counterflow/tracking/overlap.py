@@ -13,6 +13,8 @@ Result = TypeVar("Result")
 AHEAD = 3
 MOST_THREADS = 8  # more would only queue for Python's lock
 
+_counts_to_restore: list[int] = []  # shared, so that of calls that overlap, the last to end restores the first's
+
 
 @contextmanager
 def made_ahead(
@@ -50,9 +52,10 @@ def side_by_side(job: Callable[[Item], Result], items: Sequence[Item]) -> list[R
 def _workers(count: int, each: int) -> Iterator[ThreadPoolExecutor]:
     """Threads in which, as in the caller's for so long, torch uses `each` threads."""
     before, workers = torch.get_num_threads(), ThreadPoolExecutor(count, "", torch.set_num_threads, (each,))
+    _counts_to_restore.append(before)
     torch.set_num_threads(each)
     try:
         yield workers
     finally:
         workers.shutdown(cancel_futures=True)
-        torch.set_num_threads(before)
+        torch.set_num_threads(max(before, _counts_to_restore.pop()))

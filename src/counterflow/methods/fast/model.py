@@ -22,9 +22,6 @@ MAX_ZOOM = 2.0  # a small picture is enlarged, which makes its things large besi
 CHUNK = 256  # points at a time on a CPU, so that their arrays stay in its cache
 RETRY_EVERY = 3  # frames between whole-frame searches for a doubtful point
 REST_AFTER = 8  # frames hidden, after which a point is looked for only at those times
-STEADY_LOGIT = 1.0  # a point seen this surely,
-STEADY_MISS = 6.0  # and this near its guess, is first looked for on the finest level alone,
-STEADY_PROMISE = 2.0  # and that look is believed if it is as near, and promises this much
 # Training clips are short, and their things keep their looks better than real ones do. Hence:
 DRIFT_SCALE = 0.3  # trust the recent view more than the network would
 GONE_COST = 3.0  # ask this many more logits of a point that left the picture,
@@ -58,8 +55,7 @@ class FastModel(MotionModel[EncodedFrame]):
     def match(self, source: EncodedFrame, target: EncodedFrame, xy: Tensor, guess: Tensor | None = None) -> Found:
         def match_some(points: Tensor) -> Found:
             trace, start = self._start(source, xy[points]), rescale(guesses[points], target.scale)
-            estimate = self.network.locate(trace, target.pyramid, _zeros(points), start).estimate
-            return _found(self._retry(trace, target.pyramid, start, estimate), target)
+            return _found(self._locate(trace, target.pyramid, start), target)
 
         guesses = xy if guess is None else guess
         parts = side_by_side(match_some, self._chunks(torch.arange(len(xy), device=self.device)))
@@ -67,9 +63,9 @@ class FastModel(MotionModel[EncodedFrame]):
 
     def remember(self, frame: EncodedFrame, xy: Tensor) -> Memory:
         traces = [self._start(frame, points) for points in self._chunks(xy)]
-        memory = Trace(*map(torch.cat, zip(*traces, strict=True)))._asdict()
-        memory |= {name: xy.new_zeros(len(xy)) for name in ("phase", "missed", "seen", "log_error")}
-        return memory | {"steady": _zeros(xy).bool(), "context": xy.new_zeros(len(xy), self.network.config.state)}
+        trace = Trace(*map(torch.cat, zip(*traces, strict=True)))
+        blank = {name: xy.new_zeros(len(xy)) for name in ("phase", "missed", "seen", "log_error")}
+        return trace._asdict() | blank | {"last_seen": trace.xy.clone()}
 
     def follow(self, memory: Memory, previous: EncodedFrame, frame: EncodedFrame, size: tuple[int, int]) -> Found:
         # Each point keeps time from its own query, so that its track cannot depend on the others.
@@ -82,41 +78,22 @@ class FastModel(MotionModel[EncodedFrame]):
 
     def _follow_some(self, memory: Memory, pyramid: Pyramid, points: Tensor) -> None:
         trace = Trace(*(memory[name] for name in Trace._fields)).select(points)
-        guess, context = trace.xy + trace.velocity, memory["context"][points]
-        xy, state = self._search(trace, pyramid, guess, context, memory["steady"][points])
-        estimate, _ = self.network.settle(trace, pyramid, _zeros(points), xy, state)
-        estimate = self._retry(trace, pyramid, guess, estimate, memory["phase"][points] == 0)
-        steady = (estimate.seen > STEADY_LOGIT) & _is_near(estimate.xy, guess)
-        estimate = _with_history(estimate, guess, memory["missed"][points], pyramid)
+        phase, missed, last_seen = (memory[name][points] for name in ("phase", "missed", "last_seen"))
+        guess = trace.xy + trace.velocity
+        estimate = _with_history(self._locate(trace, pyramid, guess, phase == 0), guess, missed, pyramid)
         surer = estimate._replace(log_error=estimate.log_error + math.log(DRIFT_SCALE))
-        advanced = self.network.advance(trace, surer, pyramid, _zeros(points))
-        for name, value in (estimate._asdict() | advanced._asdict() | {"steady": steady, "context": context}).items():
+        new = estimate._asdict() | self.network.advance(trace, surer, pyramid, _zeros(points))._asdict()
+        # A point that is found again came from where it was last seen, and did not leap from its guess.
+        shows = (estimate.seen > SEEN_LOGIT)[:, None]
+        pace = (estimate.xy - last_seen) * (estimate.seen.sigmoid() / (missed + 1))[:, None]
+        new |= {"velocity": pace.where(shows, new["velocity"]), "last_seen": estimate.xy.where(shows, last_seen)}
+        for name, value in new.items():
             if not name.startswith("query"):
                 memory[name].index_copy_(0, points, value)
 
-    def _search(
-        self, trace: Trace, pyramid: Pyramid, guess: Tensor, context: Tensor, steady: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The place and state after the finest level.
-
-        A `steady` point skips the coarse levels, and takes their last state from `context`, which is kept up here.
-        """
-        xy, state, unsure = guess.clone(), context.clone(), ~steady
-        if len(some := steady.nonzero()[:, 0]):
-            near = self.network.close_in(trace.select(some), pyramid, _zeros(some), guess[some], context[some])
-            xy[some], state[some] = near.xy, near.state
-            unsure[some] = (near.promise < STEADY_PROMISE) | ~_is_near(near.xy, near.guess)
-        if len(some := unsure.nonzero()[:, 0]):
-            trace = trace.select(some)
-            coarse = self.network.approach(trace, pyramid, _zeros(some), guess[some])[-1]
-            near = self.network.close_in(trace, pyramid, _zeros(some), coarse.xy, coarse.state)
-            xy[some], state[some], context[some] = near.xy, near.state, coarse.state
-        return xy, state
-
-    def _retry(
-        self, trace: Trace, pyramid: Pyramid, guess: Tensor, first: Estimate, due: Tensor | bool = True
-    ) -> Estimate:
-        doubtful = ((first.seen < DOUBT_LOGIT) & due).nonzero()[:, 0]
+    def _locate(self, trace: Trace, pyramid: Pyramid, guess: Tensor, may_retry: Tensor | bool = True) -> Estimate:
+        first = self.network.locate(trace, pyramid, _zeros(guess), guess).estimate
+        doubtful = ((first.seen < DOUBT_LOGIT) & may_retry).nonzero()[:, 0]
         if not len(doubtful):
             return first
         second = recover(self.network, trace.select(doubtful), pyramid, guess[doubtful], first.select(doubtful))
@@ -127,10 +104,6 @@ class FastModel(MotionModel[EncodedFrame]):
 
     def _chunks(self, points: Tensor) -> Sequence[Tensor]:
         return points.tensor_split(max(1, math.ceil(len(points) / self.chunk)))
-
-
-def _is_near(xy: Tensor, guess: Tensor) -> Tensor:
-    return (xy - guess).norm(dim=-1) < STEADY_MISS
 
 
 def _with_history(estimate: Estimate, guess: Tensor, missed: Tensor, pyramid: Pyramid) -> Estimate:
