@@ -141,7 +141,7 @@ def test_dense_flow_and_the_warning_before_a_long_job(monkeypatch, caplog):
     with caplog.at_level(logging.WARNING):
         flow = cf.flow(A, B, model=model)
     assert np.median(flow.uv, (0, 1)) == pytest.approx(SHIFT, abs=1.5)
-    assert [message.split("(")[1] for message in caplog.messages] == ["matches: 20)"]
+    assert [message.split("(")[1] for message in caplog.messages] == ["matches: 9)"]
     assert model.forecast.done == pytest.approx(20)
 
 

@@ -113,7 +113,7 @@ def film(path, sound, seed=0):
     """A frame a second, with mono `sound` at 22,050 Hz."""
     with av.open(str(path), "w") as container:
         video, audio = container.add_stream("libx264", 1), container.add_stream("aac", 22_050, layout="mono")
-        video.width = video.height = 96
+        video.codec_context.width = video.codec_context.height = 96
         for second in range(len(STEPS) * STEP_SECONDS):
             container.mux(video.encode(av.VideoFrame.from_image(drawing(second // STEP_SECONDS, 99 * seed + second))))
         samples = av.AudioFrame.from_ndarray(sound[None], "s16", "mono")
