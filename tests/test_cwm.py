@@ -142,7 +142,7 @@ def test_dense_flow_and_the_warning_before_a_long_job(monkeypatch, caplog):
         flow = cf.flow(A, B, model=model)
     assert np.median(flow.uv, (0, 1)) == pytest.approx(SHIFT, abs=1.5)
     assert [message.split("(")[1] for message in caplog.messages] == ["matches: 9)"]
-    assert model.forecast.done == pytest.approx(20)
+    assert model.forecast.done == pytest.approx(9)
 
 
 @pytest.mark.parametrize(
