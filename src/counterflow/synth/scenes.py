@@ -68,17 +68,6 @@ class Scenes:
             absent = backdrop.shown[:, None] & dice.chance(0.65, scenes, cutouts)
             self.shapes = self.shapes.masked_fill(absent.view(-1, 1, 1, 1), -1)
 
-    def repeat_textures(self, share: float) -> None:
-        """Tile a `share` of the layers with one small piece of their photograph, like fences, cloth and floors."""
-        dice, side = self.dice, self.textures.shape[-1]
-        chosen = dice.chance(share, len(self.textures)).nonzero()[:, 0]
-        period = dice.log_uniform(5, 32, len(chosen), 1) * dice.log_uniform(0.7, 1.4, 2, len(chosen), 1)
-        rows, columns = (torch.arange(side, device=dice.device) % period.long() + side // 2) % side
-        tiled = (
-            self.textures[chosen].take_along_dim(rows[:, None, :, None], 2).take_along_dim(columns[:, None, None], 3)
-        )
-        self.textures[chosen] = tiled
-
     def render(self, shutter: Tensor | None = None, grain: float | None = None) -> Tensor:
         """uint8 footage [B,T,H,W,3]. `shutter` [B,L,T,2] is each layer's streak of motion blur, in pixels.
 

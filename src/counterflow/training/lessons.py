@@ -17,7 +17,6 @@ from counterflow.training.backdrops import choose_backdrops
 from counterflow.training.material import Supply
 
 LONGEST_STREAK = 8.0  # of motion blur, in pixels
-REPEATING_SHARE = 0.1  # of layers
 CHOICE = 6  # random points drawn for each one that is used
 
 
@@ -65,7 +64,6 @@ class Lesson:
         if supply.reel and supply.reel.labels:
             backdrop, labels, liveliness = choose_backdrops(dice, supply.reel, count, length, real_share)
         self.scenes = Scenes(dice, supply.photos, supply.shapes, times, (size, size), cutouts, backdrop)
-        self.scenes.repeat_textures(REPEATING_SHARE)
         if backdrop:
             xy, uncovered = self.scenes.trace_backdrop(labels.xy)
             slack = labels.slack / backdrop.scale[:, None, None]
