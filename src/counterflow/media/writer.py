@@ -37,6 +37,7 @@ def write_video(path: PathLike, frames: Iterable[Frame], fps: float | None) -> N
             codec.pix_fmt = "pal8"
         else:
             codec.pix_fmt, codec.options = "yuv420p", {"crf": "19", "preset": "veryfast"}
+            codec.thread_type = "FRAME"  # so that encoding goes on while the next picture is made
             codec.colorspace = 6  # BT.601, which the conversion from RGB uses
         stamp = -shortest
         for rgb, time in frames:
