@@ -20,7 +20,7 @@ _counts_to_restore: list[int] = []  # shared, so that of calls that overlap, the
 def made_ahead(
     items: Iterator[Item], prepare: Callable[[Item], Result], share_cores: bool
 ) -> Iterator[Iterator[Result]]:
-    """`prepare` of each item, in order. One thread reads the items, which may not be None, and two prepare them.
+    """`prepare` of each item, in order. One thread reads the items, which may not be None, and another prepares them.
 
     With `share_cores`, those threads and the caller's each get half of torch's threads.
     """
@@ -29,14 +29,14 @@ def made_ahead(
     def finish(read: Future[Item | None]) -> Result | None:
         return None if (item := read.result()) is None else prepare(item)
 
-    def results(reader: ThreadPoolExecutor, makers: ThreadPoolExecutor) -> Iterator[Result]:
-        pending = deque(makers.submit(finish, reader.submit(next, items, None)) for _ in range(AHEAD))
+    def results(reader: ThreadPoolExecutor, maker: ThreadPoolExecutor) -> Iterator[Result]:
+        pending = deque(maker.submit(finish, reader.submit(next, items, None)) for _ in range(AHEAD))
         while (result := pending.popleft().result()) is not None:
-            pending.append(makers.submit(finish, reader.submit(next, items, None)))
+            pending.append(maker.submit(finish, reader.submit(next, items, None)))
             yield result
 
-    with ThreadPoolExecutor(1) as reader, _workers(2, each) as makers:
-        yield results(reader, makers)
+    with ThreadPoolExecutor(1) as reader, _workers(1, each) as maker:
+        yield results(reader, maker)
 
 
 def side_by_side(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
