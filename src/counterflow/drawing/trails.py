@@ -55,7 +55,8 @@ def draw_tracks(video: Video, tracks: Tracks, trail: int = 10, start: int = 0) -
     colours = _colours(tracks)
     for index, frame in enumerate(video.frames(start), start):
         recent = slice(max(index - trail, 0), index + 1)
-        marks = Image.new("RGBA", (size[0] * oversample, size[1] * oversample))
+        # With colours premultiplied by alpha, Pillow shrinks and pastes the marks without converting them twice.
+        marks = Image.new("RGBa", (size[0] * oversample, size[1] * oversample))
         xy = (tracks.xy[recent] + 0.5) * (zoom * oversample)
         _draw_marks(ImageDraw.Draw(marks), xy, tracks.visible[recent], colours, radius, trail)
         marks = marks.reduce(oversample)
@@ -68,26 +69,31 @@ def _draw_marks(
     pen: ImageDraw.ImageDraw,
     xy: np.ndarray,
     visible: np.ndarray,
-    colours: list[list[int]],
+    colours: np.ndarray,
     radius: float,
     trail: int,
 ) -> None:
     for before, after in pairwise(range(len(xy))):
         freshness = 1 - (len(xy) - 1 - after) / trail
         width, opacity = max(1, round(radius * (0.3 + 0.45 * freshness))), round(40 + 190 * freshness)
-        segments = np.concatenate([xy[before], xy[after]], 1).tolist()
+        inks, segments = _inks(colours, opacity), np.concatenate([xy[before], xy[after]], 1).tolist()
         for point in np.flatnonzero(visible[before] & visible[after]).tolist():
-            pen.line(segments[point], (*colours[point], opacity), width)
+            pen.line(segments[point], inks[point], width)
     rim = max(1, round(radius / 4))
-    for (x, y), seen, colour in zip(xy[-1].tolist(), visible[-1].tolist(), colours, strict=True):
+    dots = zip(xy[-1].tolist(), visible[-1].tolist(), _inks(colours, 255), _inks(colours, 150), strict=True)
+    for (x, y), seen, solid, faint in dots:
         if seen:
-            pen.circle((x, y), radius + rim / 2, (*colour, 255), (0, 0, 0, 170), rim)
+            pen.circle((x, y), radius + rim / 2, solid, (0, 0, 0, 170), rim)
         elif math.isfinite(x):
-            pen.circle((x, y), radius, None, (*colour, 150), rim)
+            pen.circle((x, y), radius, None, faint, rim)
 
 
-def _colours(tracks: Tracks) -> list[list[int]]:
+def _inks(colours: np.ndarray, opacity: int) -> list[tuple[int, ...]]:
+    return [(*colour, opacity) for colour in (colours * opacity).round().astype(int).tolist()]
+
+
+def _colours(tracks: Tracks) -> np.ndarray:
     """A rainbow from the top point to the bottom one, so that a point out of place shows."""
     x, y = tracks.points.xy.T
     rank = np.lexsort([x, y]).argsort() / len(x)
-    return [[round(255 * part) for part in colorsys.hsv_to_rgb(0.85 * hue, 0.85, 1)] for hue in rank]
+    return np.array([colorsys.hsv_to_rgb(0.85 * hue, 0.85, 1) for hue in rank])
