@@ -174,7 +174,7 @@ def test_live_tracking_equals_tracking_the_clip():
     for frame in CLIP:
         buffer[:] = frame
         answers.append(live.step(buffer).xy)
-    assert np.array_equal(answers, cf.track(CLIP, POINTS).xy)
+    assert distance(answers, cf.track(CLIP, POINTS).xy).max() < 1e-4  # rounding varies with the thread count
 
 
 def test_points_can_be_added_dropped_and_reset_at_any_time():
