@@ -2,7 +2,8 @@
 
 import colorsys
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import islice, pairwise
 
 import numpy as np
@@ -52,13 +53,13 @@ def draw_tracks(video: Video, tracks: Tracks, trail: int = 10, start: int = 0) -
     oversample = 2 if min(size) < 1400 else 1
     spacing = math.sqrt(size[0] * size[1] / len(tracks.points))
     radius = oversample * max(1.5, min(min(size) / 110, spacing / 9))
-    colours = _colours(tracks)
+    inks = cache(partial(_inks, _colours(tracks)))
     for index, frame in enumerate(video.frames(start), start):
         recent = slice(max(index - trail, 0), index + 1)
         # With colours premultiplied by alpha, Pillow shrinks and pastes the marks without converting them twice.
         marks = Image.new("RGBa", (size[0] * oversample, size[1] * oversample))
         xy = (tracks.xy[recent] + 0.5) * (zoom * oversample)
-        _draw_marks(ImageDraw.Draw(marks), xy, tracks.visible[recent], colours, radius, trail)
+        _draw_marks(ImageDraw.Draw(marks), xy, tracks.visible[recent], inks, radius, trail)
         marks = marks.reduce(oversample)
         picture = Image.fromarray(frame.rgb).resize(size, Image.Resampling.BICUBIC)
         picture.paste(marks, mask=marks)
@@ -69,18 +70,18 @@ def _draw_marks(
     pen: ImageDraw.ImageDraw,
     xy: np.ndarray,
     visible: np.ndarray,
-    colours: np.ndarray,
+    inks: Callable[[int], list[tuple[int, ...]]],
     radius: float,
     trail: int,
 ) -> None:
     for before, after in pairwise(range(len(xy))):
         freshness = 1 - (len(xy) - 1 - after) / trail
         width, opacity = max(1, round(radius * (0.3 + 0.45 * freshness))), round(40 + 190 * freshness)
-        inks, segments = _inks(colours, opacity), np.concatenate([xy[before], xy[after]], 1).tolist()
+        faded, segments = inks(opacity), np.concatenate([xy[before], xy[after]], 1).tolist()
         for point in np.flatnonzero(visible[before] & visible[after]).tolist():
-            pen.line(segments[point], inks[point], width)
+            pen.line(segments[point], faded[point], width)
     rim = max(1, round(radius / 4))
-    dots = zip(xy[-1].tolist(), visible[-1].tolist(), _inks(colours, 255), _inks(colours, 150), strict=True)
+    dots = zip(xy[-1].tolist(), visible[-1].tolist(), inks(255), inks(150), strict=True)
     for (x, y), seen, solid, faint in dots:
         if seen:
             pen.circle((x, y), radius + rim / 2, solid, (0, 0, 0, 170), rim)
