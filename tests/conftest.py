@@ -43,6 +43,12 @@ def own_cache(tmp_path_factory):
 
 
 @pytest.fixture
+def float32(monkeypatch):
+    """As on a machine without bfloat16, for a bound that is finer than its rounding."""
+    monkeypatch.setattr("counterflow.devices.has_fast_bfloat16", lambda device: False)
+
+
+@pytest.fixture
 def counterflow(tmp_path, monkeypatch):
     """Runs a command line in a folder that holds clip.mp4, a.png and b.png."""
     monkeypatch.chdir(tmp_path)

@@ -93,8 +93,9 @@ def test_ctrl_c_leaves_nothing_half_written(counterflow):
     assert not [path for path in Path("out").rglob("*") if path.is_file() and path.suffix != ".done"]
 
 
-def test_a_result_never_replaces_a_file_that_it_did_not_make(counterflow):
+@pytest.mark.parametrize("points", ["--grid 1", "--points clip.csv"])
+def test_a_result_never_replaces_a_file_that_it_did_not_make(counterflow, points):
     Path("clip.csv").write_text("x,y\n1,2\n")
     with pytest.raises(SystemExit, match="1 of 1"):
-        counterflow("track clip.mp4 --grid 1 --out .")
+        counterflow(f"track clip.mp4 {points} --out .")
     assert Path("clip.csv").read_text() == "x,y\n1,2\n"

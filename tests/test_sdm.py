@@ -30,11 +30,11 @@ def recipe(tmp_path):
     return SdmRecipe(DEBUG, Material(photos, None), tmp_path)
 
 
-def test_a_frame_reaches_its_prediction_only_through_the_tokens(recipe):
+def test_a_frame_reaches_its_prediction_only_through_the_tokens(recipe, float32):
     model, steps = recipe.model, recipe.model(FEATURES)
     for residual, maps in ((None, steps.compensated), (steps.residual[:, 1], steps.final)):
         advanced = model.advance(FEATURES[:, 1], steps.primary[:, 1], residual)
-        assert torch.allclose(advanced, model.restore(maps[:, 1]), atol=0.02)  # one of them may be in bfloat16
+        assert torch.allclose(advanced, model.restore(maps[:, 1]), atol=1e-4)
 
 
 def test_later_frames_never_change_earlier_tokens(recipe):

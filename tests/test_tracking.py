@@ -62,12 +62,17 @@ def test_the_smallest_picture_gives_finite_answers():
 
 
 @pytest.fixture
-def four_threads():
+def use_threads():
     before = torch.get_num_threads()
-    torch.set_num_threads(4)
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
+def four_threads(use_threads):
+    use_threads(4)
     yield
     assert torch.get_num_threads() == 4
-    torch.set_num_threads(before)
 
 
 @needs_shared
@@ -167,14 +172,15 @@ def test_bad_points_are_named(points, cause):
         cf.track(CLIP, points)
 
 
-def test_live_tracking_equals_tracking_the_clip():
+def test_live_tracking_equals_tracking_the_clip(use_threads):
+    use_threads(1)  # track halves the count, and rounding varies with it
     live, buffer = cf.Tracker(), np.empty_like(CLIP[0])
     live.add(POINTS)
     answers = []
     for frame in CLIP:
         buffer[:] = frame
         answers.append(live.step(buffer).xy)
-    assert distance(answers, cf.track(CLIP, POINTS).xy).max() < 1e-4  # rounding varies with the thread count
+    assert np.array_equal(answers, cf.track(CLIP, POINTS).xy)
 
 
 def test_points_can_be_added_dropped_and_reset_at_any_time():
