@@ -23,6 +23,7 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
     try:
         yield device
+        wait_for_peers()  # torchrun stops every rank if one fails on its way out, and the first may still be saving
     finally:
         dist.destroy_process_group()
 
