@@ -11,7 +11,7 @@ import torch
 from clips import SHARED, encode, needs_shared, pan
 
 import counterflow as cf
-from counterflow.cli import show
+from counterflow.console import show
 from counterflow.evaluation.datasets import read_clips
 
 ROOT = Path(__file__).parents[1]
@@ -63,7 +63,7 @@ def test_a_live_tracker_holds_and_does_as_much_late_as_early():
 
 
 def test_hard_cases_are_scored_apart_and_repeatably(counterflow, monkeypatch):
-    monkeypatch.setattr("counterflow.studies.hard_cases.FRAMES", 4)
+    monkeypatch.setattr("counterflow.evaluation.hard_cases.FRAMES", 4)
     for name in "ab":
         counterflow(f"stress --clips 1 --model dis --no-baselines --json {name}.json")
     scores = json.loads(Path("a.json").read_text())["dis"]

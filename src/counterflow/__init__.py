@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from counterflow.catalog import load_model
     from counterflow.drawing.charts import plot
     from counterflow.drawing.trails import render
-    from counterflow.errors import InputError
     from counterflow.media.sources import open_video
     from counterflow.tracks.picking import grid
     from counterflow.tracks.results import Flow, Matches, Tracks
+    from counterflow.utils.errors import InputError
 
 __all__ = [
     "Flow",
@@ -32,7 +32,7 @@ __all__ = [
 
 # Names load on first use, so that the command line can answer --help without importing torch.
 _HOMES = {
-    "errors": ["InputError"],
+    "utils.errors": ["InputError"],
     "api": ["Tracker", "flow", "good_points", "match", "track"],
     "drawing.charts": ["plot"],
     "drawing.trails": ["render"],

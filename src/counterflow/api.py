@@ -7,10 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from counterflow.catalog import ModelLike, load_model
-from counterflow.files import PathLike
-from counterflow.limits import Span, check_rate, check_span
 from counterflow.media.sources import PictureLike, VideoLike, open_video, read_picture
-from counterflow.progress import Progress
 from counterflow.tracking.clip import track_clip
 from counterflow.tracking.live import LiveTracker
 from counterflow.tracking.pairs import flow_pair, match_pair
@@ -18,6 +15,9 @@ from counterflow.tracks import picking
 from counterflow.tracks.points import PointsLike, as_points, as_positions
 from counterflow.tracks.points_file import read_points
 from counterflow.tracks.results import Flow, Matches, Tracks
+from counterflow.utils.files import PathLike
+from counterflow.utils.limits import Span, check_rate, check_span
+from counterflow.utils.progress import Progress
 
 
 def track(

@@ -11,9 +11,6 @@ import torch
 from torch import nn
 
 from counterflow.devices import choose_device
-from counterflow.downloads import fill, official_file, read_torch_weights
-from counterflow.errors import InputError
-from counterflow.files import PathLike
 from counterflow.methods.baselines import DenseInverseSearch, LucasKanade, NoMotion
 from counterflow.methods.cwm.config import PROGRAM_PRESETS, PROGRAMS, ProgramConfig
 from counterflow.methods.cwm.model import CwmModel
@@ -34,12 +31,15 @@ from counterflow.methods.sea_raft.model import SeaRaftModel
 from counterflow.methods.sea_raft.network import SeaRaft
 from counterflow.methods.w2rep.config import W2RepConfig
 from counterflow.methods.w2rep.network import W2RepNetwork
-from counterflow.model_names import apply_options, check_model_name, split_name
 from counterflow.tracking.model import MotionModel
 from counterflow.training.checkpoint import MODEL_FILE, load_checkpoint
 from counterflow.transfer.backbone import Backbone
 from counterflow.transfer.classifier import Classifier, ClassifierConfig
 from counterflow.transfer.dino import DinoConfig, FrozenDino
+from counterflow.utils.downloads import fill, official_file, read_torch_weights
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import PathLike
+from counterflow.utils.model_names import apply_options, check_model_name, split_name
 
 ModelLike = PathLike | MotionModel
 Network = TypeVar("Network", bound=nn.Module)

@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from counterflow.catalog import ModelLike, load_model
-from counterflow.errors import InputError
-from counterflow.limits import MAX_POINTS
 from counterflow.media.video import StillSequence
 from counterflow.tracking.clip import track_clip
-from counterflow.tracking.legs import Legs
+from counterflow.tracking.segments import Legs
 from counterflow.tracking.sweep import Sweep
 from counterflow.tracks.points import as_points
 from counterflow.tracks.results import Matches
+from counterflow.utils.errors import InputError
+from counterflow.utils.limits import MAX_POINTS
 
 LAYOUT, MARGIN = (512, 384), 8  # CoTracker lays its grids out at this size
 

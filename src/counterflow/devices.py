@@ -2,7 +2,7 @@
 
 import torch
 
-from counterflow.errors import InputError
+from counterflow.utils.errors import InputError
 
 
 def choose_device(name: str = "auto") -> torch.device:

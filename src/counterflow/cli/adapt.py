@@ -7,9 +7,9 @@ from typing import Annotated
 from tyro.conf import arg
 
 from counterflow.cli.options import Device
-from counterflow.cli.show import progress_bar
-from counterflow.errors import InputError
-from counterflow.files import check_outputs, suffix_among
+from counterflow.console.show import progress_bar
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import check_outputs, suffix_among
 
 
 def adapt(
@@ -33,7 +33,7 @@ def adapt(
     suffix_among(out, [".safetensors"])
     check_outputs([out], [*videos, model])
 
-    from counterflow.studies import adapt
+    from counterflow.jobs import adapt
 
     with progress_bar("Adapting") as progress:
         verdict = adapt.adapt(videos, minutes, out, model, device, progress)

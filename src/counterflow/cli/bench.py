@@ -10,7 +10,7 @@ from tyro.conf import arg
 
 from counterflow.cli.example import example
 from counterflow.cli.options import Baselines, Device, check_json, require_at_least, with_baselines
-from counterflow.cli.show import print_table, progress_bar, write_json
+from counterflow.console.show import print_table, progress_bar, write_json
 from counterflow.media.sources import open_video
 
 
@@ -37,7 +37,7 @@ def bench(
     names = with_baselines(model, baselines)
     check_json(json)
 
-    from counterflow.studies.speed import measure_speed
+    from counterflow.jobs.bench import measure_speed
 
     with tempfile.TemporaryDirectory() as scratch:
         if video is None:

@@ -7,9 +7,9 @@ from typing import Annotated
 from tyro.conf import arg
 
 from counterflow.cli.options import Counterfactual, Device, check_figure, parse_point, read_pair, require_at_least
-from counterflow.errors import InputError
 from counterflow.media.writer import write_picture
 from counterflow.tracks import picking
+from counterflow.utils.errors import InputError
 
 First = Annotated[Path, arg(metavar="A", help="The first picture.")]
 Second = Annotated[Path, arg(metavar="B", help="The second picture.")]
@@ -24,7 +24,7 @@ def maps(
     pictures = read_pair(a, b, out)
 
     from counterflow.catalog import load_counterfactual
-    from counterflow.studies.pictures import draw_probe_maps
+    from counterflow.jobs.figures import draw_probe_maps
 
     write_picture(out, draw_probe_maps(load_counterfactual(model, device), *pictures))
     print(f"Wrote {out}")
@@ -52,7 +52,7 @@ def answers(
     xy = picking.grid(grid, source.shape[1], source.shape[0])
 
     from counterflow.catalog import load_model
-    from counterflow.studies.pictures import draw_answers
+    from counterflow.jobs.figures import draw_answers
 
     write_picture(out, draw_answers({name: load_model(name, device) for name in model}, source, target, xy))
     print(f"Wrote {out}")
@@ -70,7 +70,7 @@ def evolution(
     """One point's probe, difference image and answer, from the start of training to its end."""
     xy, pictures = parse_point(point), read_pair(a, b, out)
 
-    from counterflow.studies.pictures import draw_evolution
+    from counterflow.jobs.figures import draw_evolution
 
     write_picture(out, draw_evolution(run, *pictures, xy, device))
     print(f"Wrote {out}")
@@ -80,7 +80,7 @@ def training(run: Run, /, out: Out = Path("training.png")) -> None:
     """Reconstruction loss beside flow error, over the training of a probe."""
     check_figure(out)
 
-    from counterflow.studies.pictures import draw_training
+    from counterflow.jobs.figures import draw_training
 
     write_picture(out, draw_training(run))
     print(f"Wrote {out}")

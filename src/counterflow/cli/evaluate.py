@@ -4,9 +4,9 @@ import math
 from pathlib import Path
 
 from counterflow.cli.options import Baselines, Device, Json, check_json, require_at_least, with_baselines
-from counterflow.cli.show import print_scores, progress_bar, show_columns, write_json
-from counterflow.errors import InputError
+from counterflow.console.show import print_scores, progress_bar, show_columns, write_json
 from counterflow.evaluation.config import Protocol
+from counterflow.utils.errors import InputError
 
 
 def evaluate(
@@ -40,7 +40,7 @@ def evaluate(
 
     from counterflow.catalog import load_model
     from counterflow.evaluation import datasets
-    from counterflow.studies.accuracy import score_flow, score_tracking
+    from counterflow.evaluation.scoring import score_flow, score_tracking
 
     models = {name: load_model(name, device) for name in names}
     with progress_bar("Scoring") as progress:
@@ -78,7 +78,7 @@ def stress(
     check_json(json)
 
     from counterflow.catalog import load_model
-    from counterflow.studies.hard_cases import score_hard_cases
+    from counterflow.evaluation.hard_cases import score_hard_cases
 
     with progress_bar("Scoring") as progress:
         columns = score_hard_cases({name: load_model(name, device) for name in names}, photos, clips, progress)

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from counterflow.cli.options import require_at_least
-from counterflow.cli.show import progress_bar
-from counterflow.files import check_outputs, suffix_among
+from counterflow.console.show import progress_bar
 from counterflow.media.writer import VIDEO_SUFFIXES, write_video
-from counterflow.progress import reporting
+from counterflow.utils.files import check_outputs, suffix_among
+from counterflow.utils.progress import reporting
 
 WIDTH, HEIGHT = 854, 480
 

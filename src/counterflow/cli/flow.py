@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from tyro.conf import arg
 
 from counterflow.cli.options import Device, Model
-from counterflow.cli.show import progress_bar
+from counterflow.console.show import progress_bar
 from counterflow.drawing.wheel import draw_flow
-from counterflow.errors import InputError
-from counterflow.files import check_outputs, suffix_among
 from counterflow.media.sources import open_video, read_picture
 from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_picture
 from counterflow.tracks.flow_files import FLOW_SUFFIXES
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import check_outputs, suffix_among
 
 
 def flow(
@@ -75,7 +75,7 @@ def _along_video(path: Path, out: Path | None, suffix: str, render: Path | None,
     check_outputs([render], video.files)
 
     from counterflow.catalog import load_model
-    from counterflow.studies.video_flow import write_video_flow
+    from counterflow.jobs.video_flow import write_video_flow
 
     with progress_bar("Flow") as progress:
         write_video_flow(load_model(model, device), video, out, suffix, render, progress)

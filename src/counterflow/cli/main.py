@@ -21,7 +21,7 @@ from counterflow.cli.study import STUDIES
 from counterflow.cli.track import track
 from counterflow.cli.train import train
 from counterflow.cli.view import view
-from counterflow.errors import InputError
+from counterflow.utils.errors import InputError
 
 
 def group(name: str, commands: Iterable[Callable[..., None]], about: str) -> Callable[..., None]:

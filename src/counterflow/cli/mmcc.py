@@ -18,16 +18,16 @@ from counterflow.cli.options import (
     check_output,
     require_at_least,
 )
-from counterflow.cli.show import print_table, progress_bar, write_json
+from counterflow.console.show import print_table, progress_bar, write_json
 from counterflow.drawing.pages import Card, write_page
-from counterflow.errors import InputError
-from counterflow.limits import MAX_UNSHUFFLED
 from counterflow.media.folders import find_material
 from counterflow.media.images import image_files
 from counterflow.media.sources import open_video
 from counterflow.methods.mmcc.config import FRAMES, TEXT, WHISPER
-from counterflow.methods.mmcc.stories import Story, find_stories
-from counterflow.progress import skipping
+from counterflow.methods.mmcc.dataset import Story, find_stories
+from counterflow.utils.errors import InputError
+from counterflow.utils.limits import MAX_UNSHUFFLED
+from counterflow.utils.progress import skipping
 
 if TYPE_CHECKING:
     from counterflow.methods.mmcc.network import MmccNetwork
@@ -64,7 +64,7 @@ def cycles(
     story = _one_story(video, name)
     network, reader = _load(model, whisper, device)
 
-    from counterflow.methods.mmcc.questions import find_cycles
+    from counterflow.methods.mmcc.inference import find_cycles
 
     found = find_cycles(network, reader.read(story), MODALITIES[start], at, top)
     rows = [
@@ -92,7 +92,7 @@ def transitions(
     story = _one_story(video, name)
     network, reader = _load(model, WHISPER, device)
 
-    from counterflow.methods.mmcc.questions import find_transitions
+    from counterflow.methods.mmcc.inference import find_transitions
 
     found = enumerate(find_transitions(network, reader.read(story, narrated=False), top), 1)
     rows = [
@@ -121,7 +121,7 @@ def unshuffle(
         raise InputError(f"unshuffle takes from 2 to {MAX_UNSHUFFLED} photographs, and found {found}")
     network, reader = _load(model, WHISPER, device)
 
-    from counterflow.methods.mmcc import questions
+    from counterflow.methods.mmcc import inference as questions
     from counterflow.methods.mmcc.nodes import thumbnail
 
     paths = list(shown)
@@ -162,7 +162,7 @@ def anticipate(
     shown, stories = open_video(picture) if picture else None, find_stories(among)
     network, reader = _load(model, whisper, device)
 
-    from counterflow.methods.mmcc import questions
+    from counterflow.methods.mmcc import inference as questions
     from counterflow.methods.mmcc.nodes import thumbnail
 
     if picture and shown:
@@ -200,7 +200,7 @@ def score(
     check_json(json)
     stories = find_stories(data)
 
-    from counterflow.studies.controls import score_mmcc
+    from counterflow.jobs.controls import score_mmcc
 
     with progress_bar("Reading") as progress:
         columns = score_mmcc([_load(one, whisper, device) for one in filter(None, (model, against))], stories, progress)

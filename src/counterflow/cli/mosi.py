@@ -14,12 +14,12 @@ from counterflow.cli.options import (
     check_output,
     require_at_least,
 )
-from counterflow.cli.show import progress_bar, show_columns
+from counterflow.console.show import progress_bar, show_columns
 from counterflow.media.images import middle_square
 from counterflow.media.sources import open_video, read_picture
 from counterflow.media.video import Frame
 from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_picture, write_video
-from counterflow.progress import reporting
+from counterflow.utils.progress import reporting
 
 if TYPE_CHECKING:
     from counterflow.methods.mosi.network import MosiNetwork
@@ -87,7 +87,7 @@ def score(data: Data, /, count: int = 100, json: Json = None, model: Weights = "
     require_at_least(1, count=count)
     check_json(json)
 
-    from counterflow.studies.controls import score_mosi
+    from counterflow.jobs.controls import score_mosi
 
     show_columns(model, score_mosi(_load(model, device), data, count), json)
 

@@ -12,14 +12,14 @@ import numpy as np
 import tyro
 from tyro.conf import arg
 
-from counterflow.errors import InputError
-from counterflow.extras import require_extra
-from counterflow.files import PathLike, check_outputs, suffix_among
-from counterflow.limits import Span, check_span
 from counterflow.media.sources import read_picture
 from counterflow.media.writer import PICTURE_SUFFIXES
-from counterflow.model_names import MOTION_MODELS
 from counterflow.tracks.formats import FormatName
+from counterflow.utils.errors import InputError
+from counterflow.utils.extras import require_extra
+from counterflow.utils.files import PathLike, check_outputs, suffix_among
+from counterflow.utils.limits import Span, check_span
+from counterflow.utils.model_names import MOTION_MODELS
 
 Command = Callable[..., None]
 NAMES = f"{', '.join(MOTION_MODELS)}, or a path to weights."

@@ -7,7 +7,7 @@ from tyro.conf import arg
 
 from counterflow.cli.options import Counterfactual, Device, parse_point, read_pair
 from counterflow.media.writer import write_picture
-from counterflow.model_names import with_options
+from counterflow.utils.model_names import with_options
 
 
 def probe(
@@ -32,7 +32,7 @@ def probe(
     xy, pictures = parse_point(point), read_pair(a, b, out)
 
     from counterflow.catalog import load_counterfactual
-    from counterflow.studies.pictures import draw_counterfactuals
+    from counterflow.jobs.figures import draw_counterfactuals
 
     names = probes or (load_counterfactual(model, device).program.config.probe, "red", "green")
     models = {f"{name} probe": load_counterfactual(with_options(model, f"probe={name}"), device) for name in names}

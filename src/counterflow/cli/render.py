@@ -15,16 +15,16 @@ from counterflow.cli.options import (
     parse_frames,
     require_at_least,
 )
-from counterflow.cli.show import progress_bar
+from counterflow.console.show import progress_bar
 from counterflow.drawing import charts, trails
-from counterflow.errors import InputError
-from counterflow.files import check_outputs
-from counterflow.limits import Span
 from counterflow.media.sources import open_video
 from counterflow.media.video import Video
 from counterflow.media.writer import VIDEO_SUFFIXES
 from counterflow.tracks.formats import format_for
 from counterflow.tracks.results import Tracks
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import check_outputs
+from counterflow.utils.limits import Span
 
 Saved = Annotated[Path, arg(metavar="TRACKS", help="Tracks that track or view saved, as .csv or .npz.")]
 

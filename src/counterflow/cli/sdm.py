@@ -17,11 +17,11 @@ from counterflow.cli.options import (
     check_output,
     require_at_least,
 )
-from counterflow.cli.show import progress_bar, show_columns, show_sheet
+from counterflow.console.show import progress_bar, show_columns, show_sheet
 from counterflow.media.sources import open_video
 from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_video
-from counterflow.progress import reporting
-from counterflow.tables import write_table
+from counterflow.utils.progress import reporting
+from counterflow.utils.tables import write_table
 
 if TYPE_CHECKING:
     from counterflow.methods.sdm.network import SdmNetwork
@@ -119,7 +119,7 @@ def score(data: Data, /, count: int = 600, json: Json = None, model: Weights = "
     require_at_least(16, count=count)
     check_json(json)
 
-    from counterflow.studies.controls import score_sdm
+    from counterflow.jobs.controls import score_sdm
 
     show_columns(model, score_sdm(_load(model, device), data, count), json)
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from tyro.conf import OmitArgPrefixes, arg
 
 from counterflow.cli.options import Counterfactual, Device, check_figure, check_json, require_at_least
-from counterflow.cli.show import print_scores, print_table, progress_bar, write_json
 from counterflow.cli.train import Data, training_job
+from counterflow.console.show import print_scores, print_table, progress_bar, write_json
 from counterflow.drawing.charts import Chart, draw_charts
-from counterflow.errors import InputError
 from counterflow.media.writer import write_picture
 from counterflow.methods.cwm.config import PredictorConfig
 from counterflow.methods.cwm.training_config import PREDICTOR_PRESETS, PROBE_PRESETS
+from counterflow.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from counterflow.studies.accuracy import Results
+    from counterflow.evaluation.scoring import Results
     from counterflow.tracking.model import MotionModel
 
 Labelled = Annotated[Path, arg(metavar="LABELLED", help="A TAP-Vid pickle, or a folder of videos with npz labels.")]
@@ -45,7 +45,7 @@ class Scoring:
 
     def report(self, labelled: Path, models: Mapping[str, "MotionModel"], gaps: Sequence[int] = ()) -> "Results":
         from counterflow.evaluation.datasets import read_clips
-        from counterflow.studies.accuracy import score_tracking
+        from counterflow.evaluation.scoring import score_tracking
 
         with progress_bar("Scoring") as progress:
             clips = read_clips(labelled, progress=progress)
@@ -67,7 +67,7 @@ DEFAULTS = Scoring()
 def probes(labelled: Labelled, /, model: Counterfactual = "cwm-small", scoring: Options = DEFAULTS) -> None:
     """Table 2: learned, fixed and untrained probes, with more and fewer masks and zooms."""
     scoring.check(labelled)
-    from counterflow.studies.ablations import probes_masks_and_zooms
+    from counterflow.jobs.ablations import probes_masks_and_zooms
 
     scoring.report(labelled, probes_masks_and_zooms(model, scoring.device))
 
@@ -99,7 +99,7 @@ def training_masks(
     if size:
         predictor = replace(predictor, model=replace(predictor.model, size=size))
         probe = replace(probe, conditioned=replace(probe.conditioned, size=size))
-    from counterflow.studies import ablations
+    from counterflow.jobs import ablations
 
     with training_job(out, None, scoring.device) as job:
         models = ablations.training_masks(predictor, probe, data, job)
@@ -109,7 +109,7 @@ def training_masks(
 def test_masks(labelled: Labelled, /, model: Counterfactual = "cwm-small", scoring: Options = DEFAULTS) -> None:
     """Table 6: how much of frame 1 to hide when probing."""
     scoring.check(labelled)
-    from counterflow.studies.ablations import hidden_shares
+    from counterflow.jobs.ablations import hidden_shares
 
     scoring.report(labelled, hidden_shares(model, scoring.device))
 
@@ -120,8 +120,8 @@ def zooms(
     """Figure 6: accuracy at each threshold, by the number of zooms."""
     scoring.check(labelled)
     check_figure(figure)
-    from counterflow.studies.ablations import zoom_counts
-    from counterflow.studies.accuracy import threshold_chart
+    from counterflow.evaluation.scoring import threshold_chart
+    from counterflow.jobs.ablations import zoom_counts
 
     results = scoring.report(labelled, zoom_counts(model, scoring.device))
     if figure:
@@ -147,7 +147,7 @@ def gaps(
     tried = sorted({*gaps, scoring.gap})
     require_at_least(1, gaps=tried[0])
     from counterflow.catalog import load_model
-    from counterflow.studies.accuracy import threshold_chart
+    from counterflow.evaluation.scoring import threshold_chart
 
     models = {name: load_model(name, scoring.device) for name in model}
     results = replace(scoring, protocol="gap").report(labelled, models, tried)
@@ -175,7 +175,7 @@ def speed(
     check_json(json)
     if model.form != "vit":
         raise InputError("only the vit form has a plain way to be timed against")
-    from counterflow.studies.probe_speed import time_program
+    from counterflow.methods.cwm.timing import time_program
 
     with progress_bar("Timing") as progress:
         rows = time_program(model, points, masks, zooms, device, progress)

@@ -10,17 +10,17 @@ from tyro.conf import UseAppendAction, arg
 
 from counterflow.cli.options import Device, Format, Frames, Model, Trail, parse_frames, parse_point, require_at_least
 from counterflow.cli.render import check_drawings, draw
-from counterflow.cli.show import progress_bar
-from counterflow.errors import InputError
-from counterflow.files import check_outputs
-from counterflow.limits import check_rate
+from counterflow.console.show import progress_bar
+from counterflow.jobs.batch import all_ranks_total, plan_tasks, run_tasks
+from counterflow.jobs.track import Request
 from counterflow.media.folders import find_clips
 from counterflow.media.images import image_files
 from counterflow.media.sources import open_video
-from counterflow.model_names import check_model_name
-from counterflow.studies.folders import all_ranks_total, plan_tasks, run_tasks
-from counterflow.studies.requests import Request
 from counterflow.tracks.formats import FORMATS, format_for
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import check_outputs
+from counterflow.utils.limits import check_rate
+from counterflow.utils.model_names import check_model_name
 
 
 def track(

@@ -11,8 +11,7 @@ import tyro
 from tyro.conf import OmitArgPrefixes, arg
 
 from counterflow.cli.options import Command, Data, Device, Narrated, Whisper, dispatch
-from counterflow.cli.show import progress_bar
-from counterflow.errors import InputError
+from counterflow.console.show import progress_bar
 from counterflow.methods.cwm.training_config import PREDICTOR_PRESETS, PROBE_PRESETS, ProbeTraining
 from counterflow.methods.fast import config as fast
 from counterflow.methods.mmcc import config as mmcc
@@ -21,9 +20,10 @@ from counterflow.methods.sdm import config as sdm
 from counterflow.methods.sea_raft import config as sea_raft
 from counterflow.methods.w2rep import config as w2rep
 from counterflow.training.config import FootageConfig, LabelConfig
+from counterflow.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from counterflow.studies.teach import Job
+    from counterflow.jobs.train import Job
 
 Out = Annotated[Path, arg(help="The run's folder. If it holds a stopped run, that run goes on.")]
 Preset = Annotated[str, arg(help="laptop; debug, for a run of seconds; or paper, where the paper has one.")]
@@ -73,7 +73,7 @@ def _tracker(defaults: fast.TrackerTraining) -> Command:
         Args:
             photos: A folder of photographs.
         """
-        from counterflow.studies.teach import teach_tracker
+        from counterflow.jobs.train import teach_tracker
 
         with training_job(out, init, device) as job:
             teach_tracker(config, photos, job)
@@ -93,7 +93,7 @@ def _plain(name: str, defaults: Any) -> Command:
         device: Device = "auto",
         config: OmitArgPrefixes[type(defaults)] = defaults,  # type: ignore[valid-type]
     ) -> None:
-        from counterflow.studies import teach
+        from counterflow.jobs import train as teach
 
         with training_job(out, init, device) as job:
             getattr(teach, f"teach_{name}")(config, data, job)
@@ -117,7 +117,7 @@ def _probe(defaults: ProbeTraining) -> Command:
         Args:
             predictor: The frozen predictor: a model's name, or a path.
         """
-        from counterflow.studies.teach import teach_probe
+        from counterflow.jobs.train import teach_probe
 
         with training_job(out, None, device) as job:
             teach_probe(config, data, predictor, job)
@@ -150,7 +150,7 @@ def _distill(defaults: Any) -> Command:
             photos: A folder of photographs for the pseudo-motion. Frames of the videos are used in any case.
             labels: The folder that keeps the teacher's labels, if not the run's own. Runs can share one.
         """
-        from counterflow.studies import teach
+        from counterflow.jobs import train as teach
 
         with training_job(out, init, device) as job, progress_bar("Labelling") as progress:
             teach.distill(config, videos, teacher, job, photos, labels, labelling, footage, progress)
@@ -170,7 +170,7 @@ def _mmcc(defaults: mmcc.MmccTraining) -> Command:
         config: OmitArgPrefixes[mmcc.MmccTraining] = defaults,
     ) -> None:
         """Teach MMCC what comes next, from narrated videos."""
-        from counterflow.studies.teach import teach_mmcc
+        from counterflow.jobs.train import teach_mmcc
 
         with training_job(out, init, device) as job, progress_bar("Reading") as progress:
             teach_mmcc(config, data, whisper, job, progress)
@@ -181,7 +181,7 @@ def _mmcc(defaults: mmcc.MmccTraining) -> Command:
 
 @contextmanager
 def training_job(out: Path, init: str | None, device: str) -> Iterator["Job"]:
-    from counterflow.studies.teach import Job
+    from counterflow.jobs.train import Job
 
     with progress_bar("Training") as progress:
 

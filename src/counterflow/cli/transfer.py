@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 from tyro.conf import arg
 
 from counterflow.cli.options import Command, Data, Device, check_output, require_at_least
-from counterflow.cli.show import print_table, progress_bar
-from counterflow.errors import InputError
-from counterflow.files import atomic_folder
+from counterflow.console.show import print_table, progress_bar
 from counterflow.media.folders import find_media, open_each
 from counterflow.media.writer import write_picture
-from counterflow.progress import reporting
-from counterflow.tables import as_text, write_table
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import atomic_folder
+from counterflow.utils.progress import reporting
+from counterflow.utils.tables import as_text, write_table
 
 if TYPE_CHECKING:
     from counterflow.transfer.backbone import Backbone
@@ -73,7 +73,7 @@ def masks(
     require_at_least(0, generate=generate)
     check_output(out, [".safetensors"], [model])
 
-    from counterflow.studies.controls import supply_for
+    from counterflow.jobs.controls import supply_for
     from counterflow.transfer.examples import drawn_masks, generated_masks
     from counterflow.transfer.fitting import fit_masks
 

@@ -4,11 +4,11 @@ from contextlib import closing
 from pathlib import Path
 
 from counterflow.cli.options import Device, Model, OneVideo
-from counterflow.errors import InputError
-from counterflow.extras import require_extra
 from counterflow.media.sources import open_video
-from counterflow.model_names import check_model_name
 from counterflow.tracks.points_file import read_points
+from counterflow.utils.errors import InputError
+from counterflow.utils.extras import require_extra
+from counterflow.utils.model_names import check_model_name
 
 
 def view(
@@ -36,8 +36,8 @@ def view(
     clip = open_video(video)
     given = read_points(points, video=video.stem) if points else None
 
-    from counterflow.studies.workbench.bench import Workbench, default_work_file
     from counterflow.viewer.server import serve
+    from counterflow.viewer.workbench import Workbench, default_work_file
 
     with closing(Workbench(clip, work or default_work_file(video), model, device)) as bench:
         if given:

@@ -18,13 +18,13 @@ from counterflow.cli.options import (
     parse_point,
     require_at_least,
 )
-from counterflow.cli.show import print_table, progress_bar, show_columns, show_sheet, write_json
-from counterflow.files import write_arrays
+from counterflow.console.show import print_table, progress_bar, show_columns, show_sheet, write_json
 from counterflow.media.folders import find_media
 from counterflow.media.sources import open_video
 from counterflow.media.writer import PICTURE_SUFFIXES
 from counterflow.methods.w2rep.config import Readout
-from counterflow.progress import reporting
+from counterflow.utils.files import write_arrays
+from counterflow.utils.progress import reporting
 
 if TYPE_CHECKING:
     from counterflow.methods.w2rep.network import W2RepNetwork
@@ -138,7 +138,7 @@ def score(
     check_output(figure, PICTURE_SUFFIXES, find_media(data))
     check_json(json)
 
-    from counterflow.studies.controls import score_w2rep
+    from counterflow.jobs.controls import score_w2rep
 
     columns, panels = score_w2rep(_load(model, device), data, count)
     show_columns(model, columns, json)

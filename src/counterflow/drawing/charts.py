@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from counterflow.extras import require_extra
-from counterflow.files import PathLike
 from counterflow.media.writer import write_picture
 from counterflow.tracks.results import Tracks
+from counterflow.utils.extras import require_extra
+from counterflow.utils.files import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

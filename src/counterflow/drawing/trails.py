@@ -9,14 +9,14 @@ from itertools import islice, pairwise
 import numpy as np
 from PIL import Image, ImageDraw
 
-from counterflow.errors import InputError
-from counterflow.files import PathLike, check_outputs
-from counterflow.limits import Span, check_span
 from counterflow.media.sources import VideoLike, open_video
 from counterflow.media.video import Frame, Video
 from counterflow.media.writer import write_video
-from counterflow.progress import Progress, reporting
 from counterflow.tracks.results import Tracks
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import PathLike, check_outputs
+from counterflow.utils.limits import Span, check_span
+from counterflow.utils.progress import Progress, reporting
 
 SHORTEST_SIDE = 360  # a smaller video is enlarged, or dots would cover it
 

@@ -12,13 +12,13 @@ from zipfile import BadZipFile
 import numpy as np
 from PIL import Image
 
-from counterflow.errors import InputError
 from counterflow.evaluation.pickles import load_data_pickle
 from counterflow.media.images import decode_image, image_files
 from counterflow.media.pixels import to_rgb
 from counterflow.media.sources import open_video, read_picture
-from counterflow.progress import Progress, reporting
 from counterflow.tracks.flow_files import read_flow
+from counterflow.utils.errors import InputError
+from counterflow.utils.progress import Progress, reporting
 
 SIDECAR_SUFFIXES = {".npz", ".csv", ".json", ".txt", ".md"}
 

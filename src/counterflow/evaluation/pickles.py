@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from counterflow.errors import InputError
+from counterflow.utils.errors import InputError
 
 # The functions that NumPy itself names when it pickles, wherever this version keeps them.
 _ARRAY: Any = np.empty(1)

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from counterflow.devices import mixed_precision
-from counterflow.errors import InputError
-from counterflow.extras import require_extra
 from counterflow.layers.colours import standardise_rgb
+from counterflow.utils.errors import InputError
+from counterflow.utils.extras import require_extra
 
 PIXELS_AT_ONCE = 400_000
 SENTENCES_AT_ONCE = 64

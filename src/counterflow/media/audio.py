@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from counterflow.errors import InputError
+from counterflow.utils.errors import InputError
 
 SAMPLE_RATE = 16_000
 

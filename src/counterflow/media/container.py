@@ -11,11 +11,11 @@ import av.container
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from counterflow.errors import InputError
-from counterflow.limits import check_picture_size
 from counterflow.media.integrity import NO_STAMP, check_packets
 from counterflow.media.pixels import measure_levels, to_rgb
-from counterflow.media.video import LEVEL_SAMPLES, Frame, Size, Video
+from counterflow.media.video import LEVEL_SAMPLES, Frame, Geometry, Size, Video
+from counterflow.utils.errors import InputError
+from counterflow.utils.limits import check_picture_size
 
 # Going backwards decodes a block of frames at a time.
 BLOCK_FRAMES = 64
@@ -50,6 +50,7 @@ class VideoFile(Video):
         if first is None:
             raise InputError(f"{path} has no frames that can be decoded")
         self._transpose, self._x_step, self._y_step = _orientation(first)
+        self.geometry = Geometry((first.width, first.height), *_orientation(first))
         self.width, self.height = (round(first.width * aspect), first.height)[:: -1 if self._transpose else 1]
         check_picture_size(self.width, self.height, self.name)
         self._levels = None

@@ -6,11 +6,11 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from counterflow.errors import InputError
 from counterflow.media.images import ImagePages, image_files
 from counterflow.media.sources import open_video
 from counterflow.media.video import Video
-from counterflow.progress import skipping
+from counterflow.utils.errors import InputError
+from counterflow.utils.progress import skipping
 
 Result = TypeVar("Result")
 

@@ -11,10 +11,10 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from counterflow.errors import InputError
-from counterflow.limits import check_picture_size
 from counterflow.media.pixels import to_rgb
-from counterflow.progress import skipping
+from counterflow.utils.errors import InputError
+from counterflow.utils.limits import check_picture_size
+from counterflow.utils.progress import skipping
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 PHOTO_SIDE = 320

@@ -11,8 +11,8 @@ import av.container
 import av.logging
 import numpy as np
 
-from counterflow.errors import InputError
 from counterflow.media.images import ImagePages
+from counterflow.utils.errors import InputError
 
 GIF_TRAILER = b";"
 NO_STAMP = -(2**63)

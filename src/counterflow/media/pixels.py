@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from counterflow.errors import InputError
-from counterflow.limits import check_picture_size
+from counterflow.utils.errors import InputError
+from counterflow.utils.limits import check_picture_size
 
 Levels = tuple[float, float]
 

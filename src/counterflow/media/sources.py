@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from counterflow.errors import InputError
-from counterflow.files import PathLike
 from counterflow.media.images import IMAGE_SUFFIXES, ImageFiles, ImagePages, image_files
 from counterflow.media.pixels import as_array, to_rgb
 from counterflow.media.video import StillSequence, Video
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import PathLike
 
 VideoLike = PathLike | np.ndarray | Sequence[np.ndarray] | Sequence[PathLike] | Video
 PictureLike = PathLike | np.ndarray

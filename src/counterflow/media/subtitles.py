@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from counterflow.errors import InputError
-from counterflow.extras import require_extra
-from counterflow.files import read_text
-from counterflow.limits import MAX_TABLE_MB
+from counterflow.utils.errors import InputError
+from counterflow.utils.extras import require_extra
+from counterflow.utils.files import read_text
+from counterflow.utils.limits import MAX_TABLE_MB
 
 SUBTITLE_SUFFIXES = (".vtt", ".srt")
 BLINK = 0.05  # seconds: a rolling caption's echo is shorter, and the next cue follows sooner

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from counterflow.errors import InputError
-from counterflow.limits import MIN_SIDE
 from counterflow.media.pixels import Levels, as_array, measure_levels, to_rgb
+from counterflow.utils.errors import InputError
+from counterflow.utils.limits import MIN_SIDE
 
 LEVEL_SAMPLES = 16
 Size = tuple[int, int]  # (width, height)
@@ -22,6 +22,15 @@ class Frame(NamedTuple):
     time: float  # seconds since the first frame; the frame's number if the source has no clock
 
 
+class Geometry(NamedTuple):
+    """From a file's stored pixels to displayed ones: swap the axes if `transpose`, flip them, then stretch to fit."""
+
+    stored_size: Size
+    transpose: bool = False
+    x_step: int = 1  # -1 flips the displayed axis
+    y_step: int = 1
+
+
 class Video(ABC):
     """A clip that is read as a stream, any number of times, in bounded memory."""
 
@@ -29,6 +38,7 @@ class Video(ABC):
     files: Sequence[Path] = ()  # what it is read from
     width: int
     height: int
+    geometry: Geometry | None = None  # of a video file; other sources are displayed as stored
     fps: float | None = None  # nominal, for playing; None if the source has no clock
     expected_frames: int  # known without decoding, so it may be a little high
 

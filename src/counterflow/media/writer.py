@@ -6,8 +6,8 @@ from fractions import Fraction
 import numpy as np
 from PIL import Image
 
-from counterflow.files import PathLike, atomic_path, suffix_among
 from counterflow.media.video import Frame
+from counterflow.utils.files import PathLike, atomic_path, suffix_among
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".gif")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")

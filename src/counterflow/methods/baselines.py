@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from counterflow.errors import InputError
-from counterflow.extras import require_extra
 from counterflow.layers.sampling import is_inside, pixel_grid, rescale
 from counterflow.tracking.model import Found, MotionModel
+from counterflow.utils.errors import InputError
+from counterflow.utils.extras import require_extra
 
 SIDE = 512  # both OpenCV methods follow points on grey frames of SIDE x SIDE
 LINK_TOLERANCE = 2.0  # a point is hidden when its round trip misses by more, in those pixels

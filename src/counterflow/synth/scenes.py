@@ -11,7 +11,7 @@ from torch import Tensor
 
 from counterflow.devices import vector
 from counterflow.layers.sampling import is_inside, pixel_grid
-from counterflow.synth.camera import blur, film
+from counterflow.synth.augment import blur, film
 from counterflow.synth.dice import Dice
 from counterflow.synth.motion import random_motion, sway
 

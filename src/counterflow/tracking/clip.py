@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.errors import InputError
-from counterflow.limits import check_point_count
 from counterflow.media.video import StillSequence, Video
-from counterflow.progress import Progress
-from counterflow.tracking.legs import plan_legs, stitch
 from counterflow.tracking.model import MotionModel
+from counterflow.tracking.segments import plan_legs, stitch
 from counterflow.tracking.sweep import Sweep
 from counterflow.tracks.points import Points, as_points, check_inside
 from counterflow.tracks.results import Matches, Tracks
+from counterflow.utils.errors import InputError
+from counterflow.utils.limits import check_point_count
+from counterflow.utils.progress import Progress
 
 NO_END = 2**62
 

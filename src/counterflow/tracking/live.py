@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from counterflow.errors import InputError
-from counterflow.limits import check_point_count
 from counterflow.media.pixels import to_rgb
 from counterflow.tracking.model import Memory, MotionModel
 from counterflow.tracks.points import as_positions, check_inside
 from counterflow.tracks.results import Matches
+from counterflow.utils.errors import InputError
+from counterflow.utils.limits import check_point_count
 
 
 class LiveTracker:

@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from counterflow.errors import InputError
 from counterflow.layers.sampling import pixel_grid
 from counterflow.tracking.model import MotionModel
 from counterflow.tracks.points import check_inside
 from counterflow.tracks.results import Flow, Matches
+from counterflow.utils.errors import InputError
 
 
 @torch.inference_mode()

@@ -5,10 +5,10 @@ from collections.abc import Generator, Iterable, Iterator
 import numpy as np
 import torch
 
-from counterflow.tracking.legs import Legs
 from counterflow.tracking.live import LiveTracker
 from counterflow.tracking.model import MotionModel
-from counterflow.tracking.overlap import made_ahead
+from counterflow.tracking.segments import Legs
+from counterflow.tracking.threads import made_ahead
 from counterflow.tracks.results import Matches
 
 FEW_POINTS = 300  # up to here, encoding a frame is work enough for half of the cores

@@ -7,9 +7,9 @@ from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 
-from counterflow.errors import InputError
-from counterflow.files import write_lines
-from counterflow.tables import as_cells, as_text, write_table
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import write_lines
+from counterflow.utils.tables import as_cells, as_text, write_table
 
 if TYPE_CHECKING:
     from counterflow.tracks.results import Tracks

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from counterflow.errors import InputError
-from counterflow.files import PathLike, atomic_path, suffix_among
-from counterflow.limits import MAX_FLOW_MB, MAX_SIDE, check_file_size
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import PathLike, atomic_path, suffix_among
+from counterflow.utils.limits import MAX_FLOW_MB, MAX_SIDE, check_file_size
 
 FLOW_SUFFIXES = (".flo", ".png", ".npz")
 FORMAT_VERSION = 1

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from counterflow.errors import InputError
-from counterflow.files import PathLike, suffix_among
 from counterflow.tracks import exports, track_files
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import PathLike, suffix_among
 
 FormatName = Literal["csv", "npz", "deeplabcut", "sleap", "cvat", "after-effects"]
 

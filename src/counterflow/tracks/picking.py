@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from counterflow.errors import InputError
-from counterflow.limits import check_point_count
+from counterflow.utils.errors import InputError
+from counterflow.utils.limits import check_point_count
 
 WORKING_AREA = 2_100_000  # corners are sought in a picture of at most this many pixels
 WINDOW = 5

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from counterflow.errors import InputError
-from counterflow.limits import check_point_count
+from counterflow.utils.errors import InputError
+from counterflow.utils.limits import check_point_count
 
 
 class Anchors(NamedTuple):

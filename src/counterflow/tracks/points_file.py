@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from counterflow.errors import InputError
-from counterflow.files import PathLike
-from counterflow.limits import MAX_POINTS, MAX_TABLE_MB
-from counterflow.tables import Table, from_text, open_table
 from counterflow.tracks.points import Points, as_points
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import PathLike
+from counterflow.utils.limits import MAX_POINTS, MAX_TABLE_MB
+from counterflow.utils.tables import Table, from_text, open_table
 
 Row = tuple[str, tuple[float, float, float]]  # a name, and (frame, x, y)
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from counterflow.extras import require_extra
-from counterflow.files import PathLike, suffix_among
 from counterflow.tracks.flow_files import write_flow
 from counterflow.tracks.formats import FormatName, format_for
 from counterflow.tracks.points import Points
 from counterflow.tracks.track_files import read_csv, read_npz
+from counterflow.utils.extras import require_extra
+from counterflow.utils.files import PathLike, suffix_among
 
 if TYPE_CHECKING:
     import pandas

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from counterflow.errors import InputError
-from counterflow.files import write_arrays
-from counterflow.limits import MAX_POSITIONS, MAX_TRACKS_MB, check_picture_size, check_point_count
-from counterflow.tables import as_cells, as_text, from_text, open_table, write_table
 from counterflow.tracks.points import Points, as_points
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import write_arrays
+from counterflow.utils.limits import MAX_POSITIONS, MAX_TRACKS_MB, check_picture_size, check_point_count
+from counterflow.utils.tables import as_cells, as_text, from_text, open_table, write_table
 
 if TYPE_CHECKING:
     from counterflow.tracks.results import Tracks

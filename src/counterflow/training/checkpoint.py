@@ -8,8 +8,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from counterflow.errors import InputError
-from counterflow.files import PathLike, atomic_path
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import PathLike, atomic_path
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"  # in the folder of a training run

@@ -16,11 +16,11 @@ import torch
 from torch import Tensor, nn
 
 from counterflow.devices import choose_device
-from counterflow.errors import InputError
 from counterflow.training.checkpoint import MODEL_FILE, load_checkpoint, save_checkpoint, save_model
 from counterflow.training.config import LoopConfig
+from counterflow.training.distributed import first_rank_value, process_group, rank, rank_count
 from counterflow.training.optimizer import make_optimizers
-from counterflow.training.ranks import first_rank_value, process_group, rank, rank_count
+from counterflow.utils.errors import InputError
 
 LOG_FILE = "log.jsonl"
 DECAY_SHARE = 0.6  # the last part of the budget, over which the learning rate falls to zero

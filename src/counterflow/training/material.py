@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from counterflow.data.frame_buffer import Reel, load_reel, split_into_reels
+from counterflow.data.labels import LabelCache
+from counterflow.data.video_dataset import Footage, Shot
 from counterflow.media.images import PHOTO_SIDE
 from counterflow.synth.dice import Dice
 from counterflow.synth.shapes import random_shapes
-from counterflow.training.footage import Footage, Shot
-from counterflow.training.labels import LabelCache
+from counterflow.training.distributed import rank, rank_count
 from counterflow.training.loop import Recipe, seeded
-from counterflow.training.ranks import rank, rank_count
-from counterflow.training.reels import Reel, load_reel, split_into_reels
 
 STILLS = 256  # at most, taken from a reel to serve as photographs
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from counterflow.evaluation.probes import Probe
+from counterflow.evaluation.linear_probe import Probe
 from counterflow.media.video import Video
 from counterflow.training.checkpoint import save_checkpoint
 from counterflow.transfer.backbone import Backbone

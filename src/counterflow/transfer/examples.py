@@ -11,17 +11,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from counterflow.errors import InputError
-from counterflow.limits import MAX_EXAMPLES, MAX_TABLE_MB
 from counterflow.media.folders import find_media, open_each
 from counterflow.media.images import image_files
 from counterflow.media.sources import read_mask
 from counterflow.media.video import Video
 from counterflow.synth.dice import Dice
-from counterflow.synth.glides import Glides, Paces
-from counterflow.tables import is_held_out, open_table
+from counterflow.synth.rigid import Glides, Paces
 from counterflow.training.material import Supply
 from counterflow.transfer.backbone import Backbone
+from counterflow.utils.errors import InputError
+from counterflow.utils.limits import MAX_EXAMPLES, MAX_TABLE_MB
+from counterflow.utils.tables import is_held_out, open_table
 
 HOLD_OUT_EVERY = 4
 MASK_ENDING = ".mask.png"

@@ -9,17 +9,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from counterflow.errors import InputError
 from counterflow.evaluation.intervals import Interval, mean_interval, percent_interval
-from counterflow.evaluation.probes import fit_classes
+from counterflow.evaluation.linear_probe import fit_classes
 from counterflow.media.folders import open_each
-from counterflow.progress import Progress, reporting
 from counterflow.training.config import LoopConfig
 from counterflow.training.loop import train
 from counterflow.transfer.backbone import Backbone
 from counterflow.transfer.classifier import Classifier
 from counterflow.transfer.examples import HOLD_OUT_EVERY, Example
 from counterflow.transfer.recipe import FineTuning, FineTuningRecipe
+from counterflow.utils.errors import InputError
+from counterflow.utils.progress import Progress, reporting
 
 BATCH = 32
 LEARNING_RATE = 2e-3

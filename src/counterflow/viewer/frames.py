@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
-from counterflow.errors import InputError
 from counterflow.media.video import Frame, Video
+from counterflow.utils.errors import InputError
 
 KEPT_BYTES = 64_000_000
 READ_ON = 12  # frames, rather than seek

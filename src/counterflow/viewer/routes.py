@@ -13,11 +13,11 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from counterflow.drawing.sheets import draw_sheet
-from counterflow.errors import InputError
 from counterflow.media.windows import pick_frames
-from counterflow.studies.workbench.bench import LOADING, Workbench
 from counterflow.tracks.formats import FORMATS
+from counterflow.utils.errors import InputError
 from counterflow.viewer.frames import Frames, as_jpeg
+from counterflow.viewer.workbench import LOADING, Workbench
 
 MOST_BINS, MOST_FRAMES = 8192, 256
 PROBE_GAP = 3  # frames
@@ -69,7 +69,7 @@ def make_routes(bench: Workbench) -> list[BaseRoute]:
     def counterfactual(request: Request) -> Response:
         with LOADING:
             from counterflow.catalog import load_counterfactual
-            from counterflow.studies.pictures import counterfactual_panels
+            from counterflow.jobs.figures import counterfactual_panels
 
         source, last = request.path_params["number"], video.count_frames() - 1
         found = bench.track(request.path_params["id"]).at(min(source, last))

@@ -12,10 +12,10 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount
 
-from counterflow.errors import InputError
-from counterflow.studies.workbench.bench import Workbench
+from counterflow.utils.errors import InputError
 from counterflow.viewer.guard import Guard
 from counterflow.viewer.routes import make_routes
+from counterflow.viewer.workbench import Workbench
 
 
 def serve(bench: Workbench, port: int, open_browser: bool) -> None:

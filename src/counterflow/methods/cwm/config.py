@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from counterflow.errors import InputError
 from counterflow.training.config import check_least
+from counterflow.utils.errors import InputError
 
 MaskKind = Literal["factored", "tube", "random"]
 TRANSPORT_PATCH = 4

@@ -10,9 +10,9 @@ from torch import Tensor
 from counterflow.layers.colours import normalise
 from counterflow.layers.sampling import is_inside
 from counterflow.methods.cwm.program import Program, Stage
-from counterflow.progress import Forecast
 from counterflow.tracking.model import Found, MotionModel
 from counterflow.tracking.pairwise import PairwiseModel
+from counterflow.utils.progress import Forecast
 
 
 class EncodedFrame(NamedTuple):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from torch import Tensor
 
-from counterflow.downloads import fill, read_torch_weights
-from counterflow.errors import InputError
 from counterflow.methods.cwm.config import PredictorConfig, ProbeConfig
 from counterflow.methods.cwm.network import CwmNetwork
 from counterflow.methods.cwm.vit import VitPredictor
+from counterflow.utils.downloads import fill, read_torch_weights
+from counterflow.utils.errors import InputError
 
 BASE_FILES = {1: "base_cwm_256_ckpt.pt", 2: "base_cwm_512_ckpt.pt"}  # by scale
 PROBE_FILE = "opt_cwm_ckpt.pt"

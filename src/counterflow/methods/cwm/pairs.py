@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from counterflow.data.frame_buffer import Reel
 from counterflow.devices import vector
 from counterflow.layers.sampling import pixel_grid
 from counterflow.methods.cwm.training_config import PairConfig
 from counterflow.synth.dice import Dice
 from counterflow.synth.scenes import Scenes
 from counterflow.training.material import Supply
-from counterflow.training.reels import Reel
 
 CROP_SCALES = (1, 0.875, 0.75, 0.66)
 # The places of a multiscale crop, as shares of the room that it has.

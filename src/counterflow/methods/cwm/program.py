@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from counterflow.devices import vector
-from counterflow.errors import InputError
 from counterflow.layers.sampling import rescale
 from counterflow.methods.cwm.config import ProgramConfig
 from counterflow.methods.cwm.counterfactual import Baseline, Experiment, Outcome, hard_location, peak_location
@@ -16,6 +15,7 @@ from counterflow.methods.cwm.network import CwmNetwork
 from counterflow.methods.cwm.predictor import resize
 from counterflow.methods.cwm.probes import Probe, SquareProbe
 from counterflow.synth.dice import Dice
+from counterflow.utils.errors import InputError
 
 Size = tuple[int, int]  # height, width
 SMALLEST_CROP = 8

@@ -4,9 +4,9 @@ import random
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from counterflow.errors import InputError
 from counterflow.methods.cwm.config import MaskKind, PredictorConfig, ProbeConfig
 from counterflow.training.config import FootageConfig, LoopConfig, check_least
+from counterflow.utils.errors import InputError
 
 LEAST_HIDDEN = 0.1
 

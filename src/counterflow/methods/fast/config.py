@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from counterflow.errors import InputError
 from counterflow.training.config import LoopConfig, check_least
+from counterflow.utils.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)

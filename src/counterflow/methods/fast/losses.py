@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from counterflow.data.labels import USABLE_SLACK
 from counterflow.layers.sampling import sample_patches
 from counterflow.methods.fast.encoder import cell_size, to_cells
 from counterflow.methods.fast.network import Workings
 from counterflow.methods.fast.search import WINDOW
-from counterflow.training.labels import USABLE_SLACK
 
 HIDDEN_WEIGHT = 0.25  # a hidden point should still move with its surroundings
 LOST_DISTANCE = 8.0

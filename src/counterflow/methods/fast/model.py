@@ -13,9 +13,9 @@ from torch import Tensor
 from counterflow.layers.sampling import is_inside, rescale
 from counterflow.methods.fast.encoder import SIDE_MULTIPLE
 from counterflow.methods.fast.network import Estimate, FastNetwork, Pyramid, Trace
-from counterflow.methods.fast.recovery import DOUBT_LOGIT, SEEN_LOGIT, recover
+from counterflow.methods.fast.redetection import DOUBT_LOGIT, SEEN_LOGIT, recover
 from counterflow.tracking.model import Found, Memory, MotionModel
-from counterflow.tracking.overlap import side_by_side
+from counterflow.tracking.threads import side_by_side
 
 WORKING_AREA = 512 * 512  # features are computed at about this size; polishing goes on to the full one
 MAX_ZOOM = 2.0  # a small picture is enlarged, which makes its things large beside the network's window

@@ -11,7 +11,7 @@ from counterflow.layers.mlp import StateUpdate
 from counterflow.layers.sampling import is_inside, rescale, sample_patches
 from counterflow.methods.fast.config import FastConfig
 from counterflow.methods.fast.encoder import LEVELS, Encoder, cell_size, to_cells
-from counterflow.methods.fast.polish import SAMPLED, Polish, prepare_patches
+from counterflow.methods.fast.refiner import SAMPLED, Polish, prepare_patches
 from counterflow.methods.fast.search import REGION, SUPPORT, Search
 
 NOTE = 16  # numbers that the network hands itself from one frame to the next

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from counterflow.data.batches import Labels, Lesson
 from counterflow.methods.fast.config import TrackerTraining
 from counterflow.methods.fast.losses import distinctness_loss, point_losses
 from counterflow.methods.fast.network import Estimate, FastNetwork, Pyramid, Trace, Workings
-from counterflow.methods.fast.recovery import candidates
+from counterflow.methods.fast.redetection import candidates
 from counterflow.methods.fast.search import MIDDLE
 from counterflow.synth.dice import Dice
-from counterflow.training.lessons import Labels, Lesson
 from counterflow.training.material import MaterialRecipe, Supply
 
 REACH = 46.0  # pixels from the guess that the coarsest level can see

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from counterflow.errors import InputError
 from counterflow.training.config import LoopConfig, check_least
+from counterflow.utils.errors import InputError
 
 FRAMES, TEXT = 0, 1  # the modalities
 WHISPER = "openai/whisper-small"

@@ -9,18 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.errors import InputError
-from counterflow.files import file_identity
+from counterflow.data.feature_cache import stashed
 from counterflow.layers.frozen import image_tokens, sentence_vectors
 from counterflow.media.sources import open_video, read_picture
 from counterflow.media.subtitles import Utterance, read_subtitles
 from counterflow.media.video import Video, resized
 from counterflow.media.windows import pick_frames
 from counterflow.methods.mmcc.config import MmccConfig
+from counterflow.methods.mmcc.dataset import Story
 from counterflow.methods.mmcc.speech import transcribe
-from counterflow.methods.mmcc.stories import Story
-from counterflow.progress import Progress, reporting, skipping
-from counterflow.training.stash import stashed
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import file_identity
+from counterflow.utils.progress import Progress, reporting, skipping
 
 SIDE = 168
 PIECE_FRAMES = 120  # encoded and kept at a time

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from counterflow.evaluation.probes import fit_values
+from counterflow.evaluation.linear_probe import fit_values
 from counterflow.methods.mmcc.config import FRAMES, TEXT
 from counterflow.methods.mmcc.network import MmccNetwork
 from counterflow.methods.mmcc.nodes import Nodes

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.files import file_identity
+from counterflow.data.feature_cache import stashed
 from counterflow.layers.frozen import frozen_model, pretrained_tool
 from counterflow.media.subtitles import Utterance, spoken
-from counterflow.training.stash import stashed
+from counterflow.utils.files import file_identity
 
 PIECE_SECONDS = 600
 SILENCE = 1e-3  # of full scale. Whisper would make words up for less.

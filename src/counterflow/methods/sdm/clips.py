@@ -7,7 +7,7 @@ from torch import Tensor
 
 from counterflow.methods.sdm.config import SdmConfig
 from counterflow.synth.dice import Dice
-from counterflow.synth.glides import Glides, Paces
+from counterflow.synth.rigid import Glides, Paces
 from counterflow.training.material import Supply
 
 SHAPES = 256

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from counterflow.errors import InputError
 from counterflow.training.config import FootageConfig, LoopConfig, check_least
+from counterflow.utils.errors import InputError
 
 PATCH = 14
 

@@ -11,7 +11,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from counterflow.devices import mixed_precision
-from counterflow.errors import InputError
 from counterflow.layers.frozen import frozen_model, image_tokens
 from counterflow.layers.mlp import two_layers
 from counterflow.layers.sampling import pixel_grid, window_offsets
@@ -19,6 +18,7 @@ from counterflow.layers.transformer import Block, CrossAttention, encode_places,
 from counterflow.methods.sdm.config import SdmConfig
 from counterflow.synth.dice import Dice
 from counterflow.transfer.backbone import Backbone
+from counterflow.utils.errors import InputError
 
 REGISTERS = 4
 PLACE_BASE = 100

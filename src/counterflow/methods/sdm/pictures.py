@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from counterflow.drawing.sheets import Panel, colour_map
-from counterflow.errors import InputError
 from counterflow.media.video import Video
 from counterflow.media.windows import frames_in, pick_frames
 from counterflow.methods.sdm.network import SdmNetwork
 from counterflow.methods.sdm.scores import stage_errors
+from counterflow.utils.errors import InputError
 
 
 class Excerpt(NamedTuple):

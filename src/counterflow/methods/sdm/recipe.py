@@ -5,14 +5,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from counterflow.evaluation.probes import fit_values
+from counterflow.data.feature_cache import digest, stashed
+from counterflow.evaluation.linear_probe import fit_values
 from counterflow.methods.sdm.clips import SHAPES, STATIC_CAMERA, STATIC_SCENE, training_batch
 from counterflow.methods.sdm.config import SdmTraining
 from counterflow.methods.sdm.network import SdmNetwork
 from counterflow.methods.sdm.scores import BATCH, Exam, make_exam, probe_tokens, read_tokens, score_prediction
 from counterflow.synth.dice import Dice
 from counterflow.training.material import Material, MaterialRecipe
-from counterflow.training.stash import digest, stashed
 
 STILLNESS_WEIGHT = 0.5
 SAMPLE_BATCHES = 4  # from which the frozen features' statistics are taken

@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from counterflow.evaluation.probes import fit_values, standardised_error
+from counterflow.evaluation.linear_probe import fit_values, standardised_error
 from counterflow.methods.sdm.clips import FASTEST, NO_FLAG, STATIC_SCENE, glides
 from counterflow.methods.sdm.config import PATCH
 from counterflow.methods.sdm.network import SdmNetwork
 from counterflow.synth.dice import Dice
-from counterflow.synth.glides import Paces
+from counterflow.synth.rigid import Paces
 from counterflow.training.material import Supply
 
 BATCH = 32

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from counterflow.drawing.overlays import glow
 from counterflow.drawing.sheets import FOUND
-from counterflow.errors import InputError
 from counterflow.media.video import Frame, Video
 from counterflow.media.windows import frames_in, in_groups
 from counterflow.methods.sdm.network import SdmNetwork
-from counterflow.progress import Progress, reporting
+from counterflow.utils.errors import InputError
+from counterflow.utils.progress import Progress, reporting
 
 BATCH = 16
 FULL_GLOW = 0.25  # of error that the residual stage removes, in variances of the features

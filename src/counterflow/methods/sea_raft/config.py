@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from counterflow.errors import InputError
 from counterflow.training.config import LoopConfig, check_least
+from counterflow.utils.errors import InputError
 
 OFFICIAL_FILE = "distilled_sea_raft/ckpt.pt"
 SMALLEST_SIDE = 128  # that leaves the coarsest correlation level two cells

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
+from counterflow.data.batches import Lesson
+from counterflow.data.labels import USABLE_SLACK
 from counterflow.devices import mixed_precision
 from counterflow.layers.sampling import sample_patches
 from counterflow.methods.sea_raft.config import SeaRaftTraining
 from counterflow.methods.sea_raft.network import Estimate, SeaRaft
 from counterflow.synth.dice import Dice
-from counterflow.training.labels import USABLE_SLACK
-from counterflow.training.lessons import Lesson
 from counterflow.training.material import MaterialRecipe, Supply
 
 DISCOUNT = 0.85  # of each estimate's loss against the next one's

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from counterflow.methods.w2rep.config import W2RepConfig
 from counterflow.synth.dice import Dice
-from counterflow.synth.glides import Glides, Paces
+from counterflow.synth.rigid import Glides, Paces
 from counterflow.training.material import Supply
 
 SHAPES = 128

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from counterflow.errors import InputError
 from counterflow.training.config import FootageConfig, LoopConfig, check_least
+from counterflow.utils.errors import InputError
 
 Variant = Literal["full", "cross-frame-only", "same-frame-only", "no-offset", "source-stop-gradient", "zero-context"]
 Readout = Literal["joint", "independent"]

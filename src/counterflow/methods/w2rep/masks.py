@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from counterflow.errors import InputError
 from counterflow.synth.dice import Dice
+from counterflow.utils.errors import InputError
 
 BLOCK_AREA, BLOCK_ASPECT, VISIBLE_AREA = (0.15, 0.2), (0.75, 1.5), (0.85, 1.0)
 FEWEST_VISIBLE = 0.055  # of all patches: 11 of the paper's 196

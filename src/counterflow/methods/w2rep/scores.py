@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from counterflow.devices import vector
-from counterflow.evaluation.probes import fit_classes
+from counterflow.evaluation.linear_probe import fit_classes
 from counterflow.layers.sampling import pixel_grid
 from counterflow.methods.w2rep.clips import mixed_clips, pans
 from counterflow.methods.w2rep.masks import draw_masks

@@ -9,17 +9,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from counterflow.data.feature_cache import digest, stashed
 from counterflow.drawing.sheets import Panel
-from counterflow.errors import InputError
-from counterflow.files import file_identity
-from counterflow.limits import MIN_SIDE
 from counterflow.media.folders import open_each
 from counterflow.media.sources import open_video
 from counterflow.media.video import Video
 from counterflow.media.windows import filled, frames_in, in_groups, pick_frames
 from counterflow.methods.w2rep.config import Readout
 from counterflow.methods.w2rep.network import W2RepNetwork
-from counterflow.training.stash import digest, stashed
+from counterflow.utils.errors import InputError
+from counterflow.utils.files import file_identity
+from counterflow.utils.limits import MIN_SIDE
 
 STRIP_FRAMES = 4
 

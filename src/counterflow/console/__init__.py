@@ -1,0 +1,1 @@
+"""What every command shares: common options, progress bars and tables."""

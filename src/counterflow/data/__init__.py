@@ -1,0 +1,1 @@
+"""Training data: datasets, frame buffers, batches and teachers' labels."""

@@ -1,0 +1,124 @@
+"""What a trained MMCC can be asked: cycles, transitions, an order, and what comes next."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from counterflow.drawing.pages import Card
+from counterflow.methods.mmcc.config import FRAMES, TEXT
+from counterflow.methods.mmcc.network import Embedded, MmccNetwork
+from counterflow.methods.mmcc.nodes import Nodes
+from counterflow.methods.mmcc.order import best_order
+from counterflow.utils.errors import InputError
+
+ALIKE = 0.9  # the cosine of frozen features above which two frames are one moment
+MOST_FRAMES = 1200  # among which transitions are sought; a longer video gives every second one, and so on
+
+
+class Node(NamedTuple):
+    nodes: Nodes
+    modality: int
+    number: int
+
+    def card(self, role: str, score: float | None = None) -> Card:
+        story, facts = self.nodes.story, dict[str, object]({"role": role, "video": self.nodes.story.name})
+        facts |= {} if score is None else {"score": round(score, 4)}
+        if self.modality == TEXT:
+            start, _, text = self.nodes.utterances[self.number]
+            return Card(facts | {"time": start, "sentence": text})
+        facts["time"] = round(self.nodes.frame_times[self.number].item(), 3)
+        facts |= {} if story.video else {"picture": str(story.stills[self.number][1])}
+        return Card(facts, lambda: self.nodes.picture(self.number))
+
+
+class Cycle(NamedTuple):
+    stops: dict[str, Node]
+    closed: bool
+
+
+@torch.no_grad()
+def find_cycles(network: MmccNetwork, nodes: Nodes, modality: int, time: float | None, count: int) -> list[Cycle]:
+    """With hard picks, from the node nearest to `time`, or else from the `count` that have the best counterparts."""
+    own, others = (network.embed(kind, nodes.features(kind)) for kind in (modality, 1 - modality))
+    if len(own.z) < 2 or not len(others.z):
+        raise InputError(f"{nodes.story.name} has too few frames for a cycle")
+    grounding, counterpart = (own.key @ others.key.T).max(1)
+    state, order = (
+        network.state(modality, own.z, others.z[counterpart]),
+        torch.arange(len(own.z), device=network.device),
+    )
+    starts = grounding[:-1].topk(min(count, len(order) - 1)).indices.sort().values
+    if time is not None:
+        starts = (
+            ((nodes.frame_times, nodes.spans.mean(1))[modality][:-1] - time).abs().argmin()[None].to(network.device)
+        )
+    futures = network.attend(network.edge(state[starts], forward=True), own, order > starts[:, None]).argmax(1)
+    returns = network.attend(network.edge(state[futures], forward=False), own).argmax(1)
+    cycles = []
+    for start, future, back in zip(starts.tolist(), futures.tolist(), returns.tolist(), strict=True):
+        stops = {
+            "start": (modality, start),
+            "its counterpart": (1 - modality, int(counterpart[start])),
+            "future": (modality, future),
+            "the future's counterpart": (1 - modality, int(counterpart[future])),
+            "return": (modality, back),
+        }
+        cycles.append(Cycle({role: Node(nodes, *place) for role, place in stops.items()}, back == start))
+    return cycles
+
+
+@torch.no_grad()
+def find_transitions(network: MmccNetwork, nodes: Nodes, count: int) -> list[tuple[Node, Node, float]]:
+    """The pairs of frames, earlier and later, in which the second is most nearly the predicted future of the first."""
+    step = -(-len(nodes.frames) // MOST_FRAMES)
+    if len(nodes.frames) < 2:
+        raise InputError(f"{nodes.story.name} is too short: it needs frames at least a second apart")
+    unit = F.normalize(nodes.frames[::step].float(), dim=1)
+    scores, alike = (
+        network.transitions(FRAMES, network.embed(FRAMES, nodes.frames[::step])).cpu(),
+        unit @ unit.T > ALIKE,
+    )
+    open_, pairs = (~alike).triu(1), list[tuple[Node, Node, float]]()
+    while open_.any() and len(pairs) < count:
+        before, after = divmod(int(scores.masked_fill(~open_, -torch.inf).argmax()), len(scores))
+        pairs.append(
+            (Node(nodes, FRAMES, before * step), Node(nodes, FRAMES, after * step), scores[before, after].item())
+        )
+        open_ &= ~(alike[before, :, None] | alike[after])
+    if not pairs:
+        raise InputError(f"nothing changes in {nodes.story.name}: all its frames are alike")
+    return pairs
+
+
+@torch.no_grad()
+def unshuffle(network: MmccNetwork, modality: int, features: Tensor) -> np.ndarray:
+    return best_order(network.transitions(modality, network.embed(modality, features)).cpu().numpy())
+
+
+@torch.no_grad()
+def anticipate(
+    network: MmccNetwork,
+    query: Embedded,
+    modality: int,
+    among: Sequence[Nodes],
+    answer_in: int,
+    forward: bool,
+    count: int,
+) -> list[tuple[Node, float]]:
+    """The nodes of `among` that the lone node `query` points at, with their chances. Near copies are passed over."""
+    places = [Node(nodes, answer_in, number) for nodes in among for number in range(len(nodes.features(answer_in)))]
+    if not places:
+        raise InputError("there are no frames to answer with")
+    features = torch.cat([nodes.features(answer_in) for nodes in among])
+    candidates, unit = network.embed(answer_in, features), F.normalize(features.float(), dim=1)
+    chances = network.attend(network.edge(network.state(modality, query.z), forward), candidates)[0].exp().cpu()
+    open_, answers = (candidates.z @ query.z[0] < 0.999).cpu(), list[tuple[Node, float]]()
+    while open_.any() and len(answers) < count:
+        best = int((chances + open_).argmax())
+        answers.append((places[best], chances[best].item()))
+        open_ &= unit @ unit[best] <= ALIKE
+    return answers

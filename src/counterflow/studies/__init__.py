@@ -1,1 +1,0 @@
-"""Jobs that join several parts: scoring, timing, flow for a whole video."""
