@@ -10,6 +10,9 @@ import av
 import numpy as np
 import pytest
 
+from counterflow.catalog import METHODS
+
+SHIPPED = {name: path for method in METHODS for name, path in method.weights.items()}
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the public test data in ../shared")
 

@@ -75,7 +75,7 @@ def test_hard_cases_are_scored_apart_and_repeatably(counterflow, monkeypatch):
 
 
 def test_the_code_may_be_used_at_work_and_every_shipped_model_states_its_terms():
-    from counterflow.catalog import SHIPPED
+    from clips import SHIPPED
 
     assert "MIT License" in (ROOT / "LICENSE").read_text()
     for name in SHIPPED:

@@ -1,168 +1,114 @@
-"""From a model's name or path to the model."""
+"""Every method, and the model behind a name or a path. It imports torch only to load one."""
 
 import os
-from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, Union
 
-import torch
-from torch import nn
-
-from counterflow.devices import choose_device
-from counterflow.methods.baselines import DenseInverseSearch, LucasKanade, NoMotion
-from counterflow.methods.cwm.config import PROGRAM_PRESETS, PROGRAMS, ProgramConfig
-from counterflow.methods.cwm.model import CwmModel
-from counterflow.methods.cwm.network import CwmNetwork
-from counterflow.methods.cwm.official import BASE_FILES, PROBE_FILE, load_official
-from counterflow.methods.cwm.program import Program
-from counterflow.methods.fast.config import FastConfig
-from counterflow.methods.fast.model import FastModel
-from counterflow.methods.fast.network import FastNetwork
-from counterflow.methods.mmcc.config import MmccConfig
-from counterflow.methods.mmcc.network import MmccNetwork
-from counterflow.methods.mosi.config import MosiConfig
-from counterflow.methods.mosi.network import MosiNetwork
-from counterflow.methods.sdm.config import SdmConfig
-from counterflow.methods.sdm.network import SdmNetwork
-from counterflow.methods.sea_raft.config import OFFICIAL_FILE, SeaRaftConfig
-from counterflow.methods.sea_raft.model import SeaRaftModel
-from counterflow.methods.sea_raft.network import SeaRaft
-from counterflow.methods.w2rep.config import W2RepConfig
-from counterflow.methods.w2rep.network import W2RepNetwork
-from counterflow.tracking.model import MotionModel
-from counterflow.training.checkpoint import MODEL_FILE, load_checkpoint
-from counterflow.transfer.backbone import Backbone
-from counterflow.transfer.classifier import Classifier, ClassifierConfig
-from counterflow.transfer.dino import DinoConfig, FrozenDino
-from counterflow.utils.downloads import fill, official_file, read_torch_weights
+from counterflow.methods.spec import Method, checkpoint_path, lazy, load_network
 from counterflow.utils.errors import InputError
-from counterflow.utils.files import PathLike
-from counterflow.utils.model_names import apply_options, check_model_name, split_name
+from counterflow.utils.files import PathLike, file_identity
+from counterflow.utils.model_names import split_name
 
-ModelLike = PathLike | MotionModel
-Network = TypeVar("Network", bound=nn.Module)
+if TYPE_CHECKING:
+    from counterflow.methods.cwm.model import CwmModel
+    from counterflow.tracking.model import MotionModel
+    from counterflow.transfer.backbone import Backbone
+    from counterflow.transfer.classifier import Classifier
 
-METHODS = Path(__file__).parent / "methods"
-FOLDERS = {"fast": "fast", "cwm-small": "cwm", "mosi": "mosi", "w2rep": "w2rep", "sdm": "sdm", "mmcc": "mmcc"}
-SHIPPED = {name: METHODS / folder / "weights.safetensors" for name, folder in FOLDERS.items()}
-OFFICIAL = ("opt-cwm", "opt-cwm-distilled")
-BASELINES: dict[str, type[MotionModel]] = {
-    "no-motion": NoMotion,
-    "lucas-kanade": LucasKanade,
-    "dis": DenseInverseSearch,
-}
-KINDS: dict[str, Callable[..., nn.Module]] = {
-    "fast": lambda **config: FastNetwork(FastConfig(**config)),
-    "cwm": CwmNetwork.described,
-    "sea-raft": lambda **config: SeaRaft(SeaRaftConfig(**config)),
-    "mosi": lambda **config: MosiNetwork(MosiConfig(**config)),
-    "w2rep": lambda **config: W2RepNetwork(W2RepConfig(**config)),
-    "sdm": lambda **config: SdmNetwork(SdmConfig(**config)),
-    "mmcc": lambda **config: MmccNetwork(MmccConfig(**config)),
-    "dinov2": lambda **config: FrozenDino(DinoConfig(**config)),
-    "classifier": lambda kind, backbone, head: Classifier(KINDS[kind](**backbone), ClassifierConfig(**head)),
-}
-IN_WORDS = {
-    FastNetwork: "a fast tracker",
-    CwmNetwork: "an Opt-CWM model",
-    SeaRaft: "a SEA-RAFT",
-    MosiNetwork: "a MoSI model",
-    W2RepNetwork: "a W2Rep model",
-    SdmNetwork: "an SDM model",
-    MmccNetwork: "an MMCC model",
-    Backbone: "mosi, w2rep, sdm, dinov2 or weights of one of their kinds",
-    Classifier: "a classifier that transfer wrote",
+ModelLike = Union[PathLike, "MotionModel"]
+
+FOLDERS = ("fast", "cwm", "sea_raft", "mosi", "w2rep", "sdm", "mmcc", "dinov2")
+METHODS: list[Method] = [import_module(f"counterflow.methods.{folder}.spec").METHOD for folder in FOLDERS]
+BASELINES = {
+    "dis": lazy("counterflow.methods.baselines:DenseInverseSearch"),
+    "lucas-kanade": lazy("counterflow.methods.baselines:LucasKanade"),
+    "no-motion": lazy("counterflow.methods.baselines:NoMotion"),
 }
 
 
-def load_model(model: ModelLike = "fast", device: str = "auto") -> MotionModel:
+def register(method: Method) -> None:
+    """Add a method from outside the package."""
+    taken = {name for known in METHODS for name in (known.kind, *known.names, *known.recipes)} | {*BASELINES}
+    if clashes := taken & {method.kind, *method.names, *method.recipes}:
+        raise InputError(f"another method is named {min(clashes)}")
+    METHODS.append(method)
+
+
+def motion_model_names() -> list[str]:
+    return [*(name for method in METHODS if method.motion_model for name in method.names), *BASELINES]
+
+
+def check_model_name(model: str) -> None:
+    """Catch a mistyped motion model before anything slow is done."""
+    if (name := split_name(model)[0]) not in (names := motion_model_names()) and not Path(name).exists():
+        raise InputError(f"model {name} is neither a file nor one of: {', '.join(names)}")
+
+
+def load_model(model: ModelLike = "fast", device: str = "auto") -> "MotionModel":
     """A model by name or path. Opt-CWM's take options after a colon, as in "cwm-small:masks=4"."""
+    import torch
+
+    from counterflow.devices import choose_device, inference
+    from counterflow.tracking.model import MotionModel
+
     if isinstance(model, MotionModel):
         return model
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"a model must be a name, a path or a loaded model, not {type(model).__name__}")
-    place = choose_device(device)
-    name, options = split_name(str(model))
-    if name not in SHIPPED and name not in BASELINES:
-        check_model_name(name)
-    network = None if name in BASELINES else _shipped(name, place) if name in SHIPPED else _network(name, options)
-    if isinstance(network, CwmNetwork):
-        return counterfactual_model(network, options, place)
+    check_model_name(str(model))
+    (name, options), place = split_name(str(model)), choose_device(device)
+    with inference(place), torch.inference_mode(False):
+        if name in BASELINES:
+            loaded = BASELINES[name]()
+        else:
+            method, network = _load_motion_network(str(model), str(place))
+            assert method.motion_model
+            if method.takes_options:
+                return method.motion_model(network, place, options, load_model)
+            loaded = method.motion_model(network, place)
     if options:
         raise InputError(f"{name} takes no options, but was given {options}")
-    if isinstance(network, FastNetwork):
-        return FastModel(network, place)
-    if isinstance(network, SeaRaft):
-        return SeaRaftModel(network, place)
-    if network:
-        raise InputError(f"{name} is not a motion model: it cannot follow points")
-    return BASELINES[name]()
+    return loaded
 
 
-def load_counterfactual(model: str, device: str = "auto") -> CwmModel:
-    return counterfactual_model(load_network(model, CwmNetwork), split_name(model)[1], choose_device(device))
+def load_counterfactual(model: str, device: str = "auto") -> "CwmModel":
+    from counterflow.methods.cwm.model import CwmModel
+
+    if not isinstance(loaded := load_model(model, device), CwmModel):
+        raise InputError(f"{split_name(model)[0]} is not an Opt-CWM model")
+    return loaded
 
 
-def counterfactual_model(network: CwmNetwork, options: str, device: torch.device) -> CwmModel:
-    defaults = PROGRAMS[network.predictor.config.form]
-    config = apply_options(defaults if network.probe else replace(defaults, probe="red"), options, PROGRAM_PRESETS)
-    guide = load_model(config.guess, str(device)) if config.guess else None
-    return CwmModel(Program(network.at_scale(config.scale), config, device), guide)
+def load_backbone(model: str, device: str) -> "Backbone":
+    from counterflow.devices import choose_device
+    from counterflow.transfer.backbone import Backbone
+
+    wanted = "mosi, w2rep, sdm, dinov2 or weights of one of their kinds"
+    if not isinstance(network := load_network(model, METHODS, wanted)[1], Backbone):
+        raise InputError(f"{model} is not {wanted}")
+    return network.to(choose_device(device))
 
 
-def load_network(model: PathLike, kind: type[Network], device: str = "cpu") -> Network:
-    """The network behind a name or path, which must be of one `kind`."""
-    network = _network(*split_name(str(model)))
-    if not isinstance(network, kind):
-        raise InputError(f"{split_name(str(model))[0]} is not {IN_WORDS[kind]}")
-    return network.to(choose_device(device)).eval()
+def load_classifier(path: PathLike, device: str = "cpu") -> "Classifier":
+    from counterflow.transfer.classifier import Classifier, ClassifierConfig
+
+    def build(fields: dict[str, Any]) -> Classifier:
+        method = {method.kind: method for method in METHODS}[fields["kind"]]
+        return Classifier(method.build(fields["backbone"]), ClassifierConfig(**fields["head"]))
+
+    return Method(kind="classifier", title="a classifier from transfer", config=dict, network=build).load(path, device)
 
 
-def weights_path(name: str) -> Path:
-    path = SHIPPED.get(name, Path(name))
-    return path / MODEL_FILE if (path / MODEL_FILE).is_file() else path  # a training run's folder
+def _load_motion_network(model: str, device: str) -> tuple[Method, Any]:
+    name, methods = split_name(model)[0], [method for method in METHODS if method.motion_model]
+    if any(name in method.weights for method in methods) and (path := checkpoint_path(name, methods)).is_file():
+        return _load_named(name, device, *file_identity([path]))
+    return load_network(model, methods, "a motion model")
 
 
 @cache
-def _shipped(name: str, device: torch.device) -> nn.Module:
-    return _from_checkpoint(SHIPPED[name]).to(device)
-
-
-def _network(name: str, options: str) -> nn.Module:
-    path = weights_path(name)
-    official = [*BASE_FILES.values(), PROBE_FILE]
-    if name == "opt-cwm" or path.name in official or (path / PROBE_FILE).is_file():
-        scale = apply_options(ProgramConfig(), options, PROGRAM_PRESETS).scale or 1 + (path.name == BASE_FILES[2])
-        folder = path if path.is_dir() else path.parent
-        return load_official(official_file if name == "opt-cwm" else lambda file: _existing(folder / file), scale)
-    if name == "opt-cwm-distilled" or (path.suffix.lower() in (".pt", ".pth") and path.is_file()):
-        path, network = official_file(OFFICIAL_FILE) if name in OFFICIAL else path, SeaRaft(SeaRaftConfig())
-        fill(network, read_torch_weights(path), path)
-        return network
-    if name == FrozenDino.kind:
-        return FrozenDino(DinoConfig())
-    if path.is_dir():
-        raise InputError(f"the folder {path} holds no {MODEL_FILE}")
-    if not path.is_file():
-        raise InputError(f"model {name} is neither a file nor one of: {', '.join([*SHIPPED, *OFFICIAL, *BASELINES])}")
-    return _from_checkpoint(path)
-
-
-def _from_checkpoint(path: Path) -> nn.Module:
-    weights, description = load_checkpoint(path)
-    if str(description.get("kind")) not in KINDS:
-        raise InputError(f"{path} holds no model: use the {MODEL_FILE} that train wrote")
-    try:
-        network = KINDS[description["kind"]](**description["model"])
-    except (ArithmeticError, AssertionError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"the weights in {path} do not fit the model") from error
-    fill(network, weights, path)
-    return network
-
-
-def _existing(path: Path) -> Path:
-    if not path.is_file():
-        raise InputError(f"{path} is missing: the predictor's file and the probe's must be in one folder")
-    return path
+def _load_named(name: str, device: str, file: object) -> tuple[Method, Any]:
+    """One copy for each device, so that repeated calls of `match` do not read the file again."""
+    return load_network(name, METHODS, "a motion model")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from counterflow.catalog import ModelLike, load_model
 from counterflow.media.video import StillSequence
 from counterflow.tracking.clip import track_clip
-from counterflow.tracking.segments import Legs
+from counterflow.tracking.segments import Segments
 from counterflow.tracking.sweep import Sweep
 from counterflow.tracks.points import as_points
 from counterflow.tracks.results import Matches
@@ -70,7 +70,8 @@ class CoTrackerOnlinePredictor(_Predictor):
                 Matches.blank(len(self._asked), 0, self._asked.shape[1]),
             )
             self._sweeps = [
-                Sweep(model, Legs(numbers, one[:, 0].astype(int), 0 * numbers - 1, one[:, 1:])) for one in self._asked
+                Sweep(model, Segments(numbers, one[:, 0].astype(int), 0 * numbers - 1, one[:, 1:]))
+                for one in self._asked
             ]
             return None, None
         if not hasattr(self, "_sweeps"):

@@ -1,8 +1,17 @@
-"""Choosing a device and a precision for this machine."""
+"""Devices, precision and torch's global state."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
 
 from counterflow.utils.errors import InputError
+
+CPU = torch.device("cpu")
+SINGLE_THREADED = {"mps"}  # work on it from two threads at once kills the process
+_SERIAL_LOCK, _DTYPE_LOCK = threading.RLock(), threading.Lock()
+_saved_dtypes: list[torch.dtype] = []
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -38,3 +47,37 @@ def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast
 def full_precision(device: torch.device) -> torch.autocast:
     """A block within such a one, for positions and differences, which bfloat16 is too coarse for."""
     return torch.autocast(device.type, enabled=False)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """A block in which new networks get the same initial weights every time, and the caller's RNG is untouched."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def inference(device: torch.device) -> Iterator[None]:
+    """A block of model work, which the caller's autocast, default dtype and default device do not reach."""
+    with ExitStack() as stack:
+        if device.type in SINGLE_THREADED:
+            stack.enter_context(_SERIAL_LOCK)
+        if torch.get_default_device() != CPU:
+            stack.enter_context(CPU)
+        for block in (_default_float32(), torch.inference_mode(), full_precision(CPU), full_precision(device)):
+            stack.enter_context(block)
+        yield
+
+
+@contextmanager
+def _default_float32() -> Iterator[None]:
+    """All threads share the default dtype, so of blocks that overlap, the last to end restores the caller's."""
+    with _DTYPE_LOCK:
+        _saved_dtypes.append(torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        with _DTYPE_LOCK:
+            torch.set_default_dtype(_saved_dtypes.pop())

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("counterflow")
 
 
 def test_help_and_argument_errors_import_no_torch():
-    lines = [f"{command.__name__} --help" for command in COMMANDS]
+    lines = [f"{command.__name__} --help" for command in COMMANDS] + ["train --help", "mosi --help", "--help"]
     lines += [
         "train sdm --help",
         "mmcc cycles --help",
@@ -33,7 +33,7 @@ for line in {lines}:
 sys.exit("torch" in sys.modules)
 """
     result = python("-c", script)
-    assert result.returncode == 0 and result.stdout.count("usage") == len(COMMANDS) + 2
+    assert result.returncode == 0 and result.stdout.count("usage") == len(COMMANDS) + 5
 
 
 def test_an_error_is_one_line_and_a_failing_exit():

@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import counterflow as cf
-from counterflow.catalog import load_network
+from counterflow.data.training_data import TrainingData
 from counterflow.methods.mosi.clips import jitter_colours, label_pool, make_clips
 from counterflow.methods.mosi.config import PRESETS, MosiConfig
 from counterflow.methods.mosi.network import MosiNetwork
 from counterflow.methods.mosi.recipe import MosiRecipe
 from counterflow.methods.mosi.scores import saliency_ratios
+from counterflow.methods.mosi.spec import METHOD
 from counterflow.synth.dice import Dice
-from counterflow.training.material import Material
 
 SMALL = PRESETS["laptop"].model
 PHOTOS = torch.tensor(np.stack([texture(120, 120, seed=seed) for seed in range(2)])).permute(0, 3, 1, 2)
@@ -54,7 +54,7 @@ def test_jitter_flickers_everywhere_and_at_no_strength_only_greys():
 @pytest.mark.parametrize("backbone", ["r2plus1d", "r2d3d"])
 def test_the_loss_starts_near_chance(backbone):
     config = replace(PRESETS["laptop"], model=replace(SMALL, backbone=backbone), sources=1)
-    assert MosiRecipe(config, Material(PHOTOS, None))(0, 0)["naming"].item() == pytest.approx(np.log(9), abs=0.35)
+    assert MosiRecipe(config, TrainingData(PHOTOS, None))(0, 0)["naming"].item() == pytest.approx(np.log(9), abs=0.35)
 
 
 @pytest.mark.parametrize(("backbone", "last"), [("r2plus1d", (512, 2, 7, 7)), ("r2d3d", (256, 4, 4, 4))])
@@ -69,7 +69,7 @@ def test_both_backbones_have_the_papers_shapes(backbone, last):
 def test_the_shipped_map_lights_what_moves_and_an_untrained_one_does_not():
     frames = np.stack([texture(112, 160)] * 16)
     frames[:, 30:80, 90:140] = [texture(50, 50, (2 * time, 0), seed=1) for time in range(16)]
-    network, video = load_network("mosi", MosiNetwork), cf.open_video(frames)
+    network, video = METHOD.load("mosi"), cf.open_video(frames)
     assert saliency_ratios(network, [video])[0] > 2 > saliency_ratios(network.untrained(), [video])[0]
 
 

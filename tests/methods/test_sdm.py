@@ -8,17 +8,16 @@ import torch
 from clips import encode, log, pan, texture
 
 import counterflow as cf
-from counterflow.catalog import load_network
+from counterflow.data.training_data import TrainingData
 from counterflow.evaluation.linear_probe import standardised_error
 from counterflow.layers.frozen import frozen_model
 from counterflow.methods.sdm.clips import NO_FLAG, STATIC_CAMERA, STATIC_SCENE, training_batch
 from counterflow.methods.sdm.config import PRESETS
-from counterflow.methods.sdm.network import SdmNetwork
 from counterflow.methods.sdm.recipe import SdmRecipe
+from counterflow.methods.sdm.spec import METHOD
 from counterflow.methods.sdm.split import split_motion
 from counterflow.synth.dice import Dice
-from counterflow.synth.rigid import Glides, Paces
-from counterflow.training.material import Material
+from counterflow.synth.rigid import RigidScenes, Velocities
 
 DEBUG, CPU = PRESETS["debug"], torch.device("cpu")
 FEATURES = Dice(0).normal(2, 3, 9, 384)
@@ -27,7 +26,7 @@ FEATURES = Dice(0).normal(2, 3, 9, 384)
 @pytest.fixture
 def recipe(tmp_path):
     photos = torch.tensor(np.stack([texture(64, 64, seed=seed) for seed in range(3)])).permute(0, 3, 1, 2)
-    return SdmRecipe(DEBUG, Material(photos, None), tmp_path)
+    return SdmRecipe(DEBUG, TrainingData(photos, None), tmp_path)
 
 
 def test_a_frame_reaches_its_prediction_only_through_the_tokens(recipe, float32):
@@ -67,14 +66,14 @@ def test_a_probe_that_knows_nothing_scores_about_1_and_one_that_can_know_about_0
 
 
 def test_generated_clips_move_as_their_paces_and_flags_say(recipe):
-    supply = recipe.material.training(0, 32, CPU)
-    paces = Paces(torch.tensor([[0.1, -0.05, 0, 0]]), torch.tensor([[0.0, 0.1]]))
-    scene = Glides(Dice(0), supply.photos, supply.shapes, paces, torch.tensor([True]), 3, 60)
-    flow, on_thing = scene.flow(0, 1)[0][0], scene.masks()[0, 0]
-    assert torch.allclose(flow[~on_thing], torch.tensor([6.0, -3]), atol=1e-3)
-    assert torch.allclose(flow[on_thing], torch.tensor([6.0, 3]), atol=1e-3) and on_thing.sum() > 100
+    split = recipe.data.train_split(0, 32, CPU)
+    velocities = Velocities(torch.tensor([[0.1, -0.05, 0, 0]]), torch.tensor([[0.0, 0.1]]))
+    scene = RigidScenes(Dice(0), split.photos, split.shapes, velocities, torch.tensor([True]), 3, 60)
+    flow, on_object = scene.flow(0, 1)[0][0], scene.masks()[0, 0]
+    assert torch.allclose(flow[~on_object], torch.tensor([6.0, -3]), atol=1e-3)
+    assert torch.allclose(flow[on_object], torch.tensor([6.0, 3]), atol=1e-3) and on_object.sum() > 100
 
-    frames, flags = training_batch(Dice(0), supply, DEBUG.model, 16, 0)
+    frames, flags = training_batch(Dice(0), split, DEBUG.model, 16, 0)
     unchanged = (frames[:, 0] == frames[:, 1]).all(-1).float().mean((1, 2))
     assert flags.bincount().tolist() == [4, 8, 4] and torch.equal(unchanged > 0.3, flags == STATIC_CAMERA)
 
@@ -84,7 +83,7 @@ def test_the_shipped_model_lights_a_thing_that_moves_against_the_camera():
     frames = pan(5, 112, 112, (6, 0))
     for time, frame in enumerate(frames):
         frame[10 + 8 * time : 52 + 8 * time, 60:102] = np.kron(texture(6, 6, seed=5), np.ones((7, 7, 1)))
-    found = split_motion(load_network("sdm", SdmNetwork), cf.open_video(frames), step=1)
+    found = split_motion(METHOD.load("sdm"), cf.open_video(frames), step=1)
     assert found.independent[:, 1:6, 4:].mean() > 2 * abs(found.independent[:, :, :3].mean())
 
 

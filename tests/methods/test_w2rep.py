@@ -9,14 +9,15 @@ from clips import encode, pan, texture
 from hypothesis import given
 from hypothesis import strategies as st
 
+from counterflow.data.training_data import TrainingData
+from counterflow.devices import seeded
 from counterflow.methods.w2rep.config import PRESETS, Variant
 from counterflow.methods.w2rep.masks import draw_masks
 from counterflow.methods.w2rep.network import W2RepNetwork
 from counterflow.methods.w2rep.recipe import W2RepRecipe
 from counterflow.methods.w2rep.scores import score_order
 from counterflow.synth.dice import Dice
-from counterflow.training.loop import seeded, train
-from counterflow.training.material import Material
+from counterflow.training.loop import train
 
 DEBUG = PRESETS["debug"]
 CLIPS = torch.tensor(np.stack([pan(4, 48, 48, (3, 1), seed) for seed in range(2)]))
@@ -31,7 +32,7 @@ def network(**changes):
 
 def recipe(**changes):
     photos = torch.tensor(np.stack([texture(64, 64, seed=seed) for seed in range(3)])).permute(0, 3, 1, 2)
-    return W2RepRecipe(replace(DEBUG, model=replace(DEBUG.model, **changes)), Material(photos, None))
+    return W2RepRecipe(replace(DEBUG, model=replace(DEBUG.model, **changes)), TrainingData(photos, None))
 
 
 def everything(model, clips):
@@ -111,7 +112,7 @@ def test_the_commands(counterflow, photos, videos, monkeypatch):
     counterflow("w2rep search clip.mp4 copy.mp4 --json hits.json")
     assert json.loads(Path("hits.json").read_text())[0]["similarity"] == pytest.approx(1)
 
-    monkeypatch.setattr("counterflow.jobs.controls.w2rep.score_order", lambda *given: score_order(*given[:2], 6))
+    monkeypatch.setattr("counterflow.methods.w2rep.scores.score_order", lambda *given: score_order(*given[:2], 6))
     counterflow(f"w2rep score {photos} --count 32 --json scores.json --figure figure.png")
     trained, untrained = json.loads(Path("scores.json").read_text()).values()
     assert trained["pan_identification"] > 0.18 > untrained["pan_identification"]

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from counterflow.layers.sampling import pixel_grid, sample_patches, window_offsets
 from counterflow.synth.dice import Dice
-from counterflow.synth.example import paint_textures
+from counterflow.synth.example import procedural_textures
 from counterflow.synth.scenes import Scenes
 from counterflow.synth.shapes import random_shapes
 
-PHOTOS, SHAPES = paint_textures(Dice(0), 6, 128), random_shapes(Dice(0), 16)
+PHOTOS, SHAPES = procedural_textures(Dice(0), 6, 128), random_shapes(Dice(0), 16)
 seeds = st.integers(0, 10_000)
 
 
@@ -58,10 +58,10 @@ def test_the_seed_decides_the_scene():
 
 @given(seeds, st.sampled_from([1, 2, 5]))
 def test_patches_and_their_gradients_match_grid_sample(seed, size):
-    dice = Dice(seed)
-    maps, xy = dice.normal(3, 7, 9, 2).requires_grad_(), dice.uniform(-4, 12, 3, 2)
+    rng = Dice(seed)
+    maps, xy = rng.normal(3, 7, 9, 2).requires_grad_(), rng.uniform(-4, 12, 3, 2)
     ours = sample_patches(maps, torch.arange(3), xy, size)
     theirs = read(maps, xy[:, None, None] + window_offsets(size).view(size, size, 2))
-    weights = dice.normal(*ours.shape)
+    weights = rng.normal(*ours.shape)
     assert ours.detach().numpy() == pytest.approx(theirs.detach().numpy(), abs=1e-4)
     assert torch.allclose(*(torch.autograd.grad(patches, maps, weights)[0] for patches in (ours, theirs)), atol=1e-4)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import counterflow as cf
-from counterflow.tracking.threads import made_ahead
+from counterflow.tracking.threads import prefetch
 
 SPEED = np.array([1.5, -0.75])
 POINTS = np.array([[40, 50], [64.25, 40.5], [80, 60]])
@@ -85,7 +85,7 @@ def test_points_settle_after_the_camera_is_jolted(jolt, share):
 
 
 def test_calls_that_overlap_leave_torchs_threads_as_they_were(four_threads):
-    first, second = (made_ahead(iter(()), str, share_cores=True) for _ in range(2))
+    first, second = (prefetch(iter(()), str, share_cores=True) for _ in range(2))
     first.__enter__(), second.__enter__()
     assert torch.get_num_threads() == 1
     first.__exit__(None, None, None), second.__exit__(None, None, None)

@@ -153,7 +153,8 @@ def test_a_size_that_a_spreadsheet_gave_decimals_still_loads(tmp_path):
 
 @pytest.mark.parametrize("name", ["points.csv", "a.csv", "a.npz", "a.flo", "a.png", "a.safetensors"])
 def test_a_mangled_file_is_read_or_refused_in_words(tmp_path, tracks, name):
-    from counterflow.catalog import SHIPPED
+    from clips import SHIPPED
+
     from counterflow.tracks.flow_files import read_flow
 
     path, dice = tmp_path / name, random.Random(0)

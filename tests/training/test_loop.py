@@ -4,16 +4,21 @@ from dataclasses import replace
 
 import pytest
 import torch
-from clips import log, pan
+from clips import SHIPPED, log, pan
 
 import counterflow as cf
-from counterflow.catalog import SHIPPED
 from counterflow.cli.main import run
-from counterflow.jobs.train import Job, teach_tracker
+from counterflow.jobs.train import train_recipe
 from counterflow.methods.fast.config import PRESETS
-from counterflow.training.checkpoint import load_checkpoint, save_checkpoint
+from counterflow.methods.fast.spec import METHOD
+from counterflow.training.config import Run
+from counterflow.utils.tensor_files import load_tensors, save_tensors
 
 DEBUG = PRESETS["debug"]
+
+
+def train_tracker(config, photos, out, init=None, report=None):
+    train_recipe(METHOD, METHOD.recipes["tracker"], config, [photos], Run(out=out, init=init, device="cpu"), report)
 
 
 def test_training_learns_and_its_model_tracks(photos, tmp_path):
@@ -33,23 +38,23 @@ def test_a_stopped_run_resumes_to_the_same_weights(photos, tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        teach_tracker(DEBUG, photos, Job(tmp_path / "stopped", device="cpu", report=stop))
+        train_tracker(DEBUG, photos, tmp_path / "stopped", report=stop)
     assert log(tmp_path / "stopped")[-1]["step"] == 5
     with pytest.raises(cf.InputError, match="differs in its starting weights"):
-        teach_tracker(DEBUG, photos, Job(tmp_path / "stopped", init="fast"))
+        train_tracker(DEBUG, photos, tmp_path / "stopped", init="fast")
     for name in ("stopped", "whole"):
-        teach_tracker(DEBUG, photos, Job(tmp_path / name, device="cpu"))
-    resumed, whole = (load_checkpoint(tmp_path / name / "state.safetensors")[0] for name in ("stopped", "whole"))
+        train_tracker(DEBUG, photos, tmp_path / name)
+    resumed, whole = (load_tensors(tmp_path / name / "state.safetensors")[0] for name in ("stopped", "whole"))
     assert all(torch.equal(resumed[name], whole[name]) for name in whole)
     with pytest.raises(cf.InputError, match="spent its budget"):
-        teach_tracker(DEBUG, photos, Job(tmp_path / "whole"))
+        train_tracker(DEBUG, photos, tmp_path / "whole")
 
 
 def test_a_time_budget_ends_a_run_from_the_shipped_weights(photos, tmp_path):
     config = replace(DEBUG, loop=replace(DEBUG.loop, steps=10**6, minutes=1e-5))
-    teach_tracker(config, photos, Job(tmp_path, init="fast"))
+    train_tracker(config, photos, tmp_path, init="fast")
     (entry,) = log(tmp_path)
-    start, end = (load_checkpoint(path)[0] for path in (SHIPPED["fast"], tmp_path / "model.safetensors"))
+    start, end = (load_tensors(path)[0] for path in (SHIPPED["fast"], tmp_path / "model.safetensors"))
     assert entry["step"] == 1 and all(torch.allclose(start[name], end[name], atol=0.02) for name in start)
 
 
@@ -62,9 +67,9 @@ def test_two_processes_train_one_model(photos, tmp_path):
 
 def test_files_that_are_not_models_are_refused(tmp_path):
     torch.save({"weight": torch.zeros(1)}, tmp_path / "pickle")
-    save_checkpoint(tmp_path / "state", {}, step=1)
-    save_checkpoint(tmp_path / "empty", {}, kind="fast", model={})
-    save_checkpoint(tmp_path / "future", {}, format_version=99)
+    save_tensors(tmp_path / "state", {}, step=1)
+    save_tensors(tmp_path / "empty", {}, kind="fast", model={})
+    save_tensors(tmp_path / "future", {}, format_version=99)
     causes = {"pickle": "not a counterflow", "state": "holds no model", "empty": "do not fit", "future": "newer"}
     for name, cause in (causes | {"absent": "neither a file"}).items():
         with pytest.raises(cf.InputError, match=cause):

@@ -5,13 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from clips import encode, pan, texture
+from clips import SHIPPED, encode, pan, texture
 from PIL import Image
 
-from counterflow.catalog import SHIPPED, load_network
+from counterflow.catalog import load_backbone, load_classifier
 from counterflow.evaluation.intervals import mean_interval, percent_interval
-from counterflow.methods.mosi.network import MosiNetwork
-from counterflow.transfer.classifier import Classifier
 from counterflow.transfer.examples import find_examples
 from counterflow.utils.errors import InputError
 
@@ -45,7 +43,7 @@ def test_a_classifier_is_fitted_saved_and_labels_new_clips(counterflow, labelled
     counterflow("transfer label mine.safetensors new --out labels.csv")
     assert [row["label"] for row in csv.DictReader(Path("labels.csv").read_text().splitlines())] == ["left", "'=right"]
     if options.startswith("mosi"):
-        tuned, shipped = load_network("mine.safetensors", Classifier).backbone, load_network("mosi", MosiNetwork)
+        tuned, shipped = load_classifier("mine.safetensors").backbone, load_backbone("mosi", "cpu")
         assert torch.equal(tuned.stem[0].weight, shipped.stem[0].weight) != ("finetune" in options)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from counterflow import InputError, load_model
 from counterflow.tracks.flow_files import read_flow
-from counterflow.training.checkpoint import save_checkpoint
+from counterflow.utils.tensor_files import save_tensors
 
 CAPPED = """
 import resource
@@ -70,6 +70,6 @@ def test_a_vast_flow_file_is_refused(tmp_path):
     [{"kind": ["fast"]}, {"kind": "fast", "model": {"channels": -3}}, {"kind": "fast", "model": {"state": 10**13}}],
 )
 def test_a_checkpoint_that_describes_an_impossible_model_is_refused(tmp_path, description):
-    save_checkpoint(tmp_path / "a", {}, **description)
+    save_tensors(tmp_path / "a", {}, **description)
     with pytest.raises(InputError, match=r"holds no model|do not fit"):
         load_model(tmp_path / "a")

@@ -1,4 +1,4 @@
-"""What lies behind the viewer: edits, tracking in the background, and the work file."""
+"""What lies backward the viewer: edits, tracking in the background, and the work file."""
 
 import io
 import time

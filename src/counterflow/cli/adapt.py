@@ -6,7 +6,7 @@ from typing import Annotated
 
 from tyro.conf import arg
 
-from counterflow.cli.options import Device
+from counterflow.console.options import Device
 from counterflow.console.show import progress_bar
 from counterflow.utils.errors import InputError
 from counterflow.utils.files import check_outputs, suffix_among
@@ -36,9 +36,9 @@ def adapt(
     from counterflow.jobs import adapt
 
     with progress_bar("Adapting") as progress:
-        verdict = adapt.adapt(videos, minutes, out, model, device, progress)
-    print(f"Round-trip score on held-out frames: {verdict.before:.1f} before, {verdict.after:.1f} after")
-    if verdict.improved:
+        comparison = adapt.adapt(videos, minutes, out, model, device, progress)
+    print(f"Round-trip score on held-out frames: {comparison.before:.1f} before, {comparison.after:.1f} after")
+    if comparison.improved:
         print(f"Wrote the adapted model to {out}")
     else:
-        print(f"That is no clear gain (it takes {verdict.margin:.1f}), so {out} holds the starting model, unchanged")
+        print(f"That is no clear gain (it takes {comparison.margin:.1f}), so {out} holds the starting model, unchanged")

@@ -9,7 +9,8 @@ from typing import Annotated
 from tyro.conf import arg
 
 from counterflow.cli.example import example
-from counterflow.cli.options import Baselines, Device, check_json, require_at_least, with_baselines
+from counterflow.cli.models import Baselines, Models, with_baselines
+from counterflow.console.options import Device, check_json, require_at_least
 from counterflow.console.show import print_table, progress_bar, write_json
 from counterflow.media.sources import open_video
 
@@ -17,7 +18,7 @@ from counterflow.media.sources import open_video
 def bench(
     video: Annotated[Path | None, arg(metavar="VIDEO")] = None,
     /,
-    model: tuple[str, ...] = ("fast",),
+    model: Models = ("fast",),
     points: int = 100,
     rounds: int = 3,
     baselines: Baselines = True,
@@ -28,7 +29,6 @@ def bench(
 
     Args:
         video: The clip to track; the 854x480 example if not given.
-        model: Names of models, or paths to weights.
         points: How many points to track.
         rounds: Timed runs of each model. The median is reported.
         json: Write the figures here too.

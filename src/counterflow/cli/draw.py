@@ -1,19 +1,20 @@
-"""`counterflow draw`: the Opt-CWM paper's other figures."""
+"""Draw one of the Opt-CWM paper's figures."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 from tyro.conf import arg
 
-from counterflow.cli.options import Counterfactual, Device, check_figure, parse_point, read_pair, require_at_least
+from counterflow.catalog import load_counterfactual, load_model
+from counterflow.cli.models import Counterfactual, Models
+from counterflow.console.options import Command, Device, check_figure, parse_point, read_pair, require_at_least
 from counterflow.media.writer import write_picture
 from counterflow.tracks import picking
 from counterflow.utils.errors import InputError
 
 First = Annotated[Path, arg(metavar="A", help="The first picture.")]
 Second = Annotated[Path, arg(metavar="B", help="The second picture.")]
-Run = Annotated[Path, arg(metavar="RUN", help="The folder of a train probe run.")]
+RunFolder = Annotated[Path, arg(metavar="RUN", help="The folder of a train probe run.")]
 Out = Annotated[Path, arg(help="Write the picture here, as .png or .jpg.")]
 
 
@@ -23,7 +24,6 @@ def maps(
     """The learned probe's amplitude and sigma, for each colour, all over a picture."""
     pictures = read_pair(a, b, out)
 
-    from counterflow.catalog import load_counterfactual
     from counterflow.jobs.figures import draw_probe_maps
 
     write_picture(out, draw_probe_maps(load_counterfactual(model, device), *pictures))
@@ -35,14 +35,13 @@ def answers(
     b: Second,
     /,
     out: Out = Path("answers.png"),
-    model: tuple[str, ...] = ("cwm-small", "cwm-small:probe=red", "fast"),
+    model: Models = ("cwm-small", "cwm-small:probe=red", "fast"),
     grid: int = 8,
     device: Device = "auto",
 ) -> None:
     """Several models' answers for the same points, side by side.
 
     Args:
-        model: Names of models, or paths to weights.
         grid: Ask for N x N evenly spaced points.
     """
     require_at_least(1, grid=grid)
@@ -50,8 +49,6 @@ def answers(
         raise InputError("--model needs at least one name")
     source, target = read_pair(a, b, out)
     xy = picking.grid(grid, source.shape[1], source.shape[0])
-
-    from counterflow.catalog import load_model
     from counterflow.jobs.figures import draw_answers
 
     write_picture(out, draw_answers({name: load_model(name, device) for name in model}, source, target, xy))
@@ -59,7 +56,7 @@ def answers(
 
 
 def evolution(
-    run: Run,
+    run: RunFolder,
     a: First,
     b: Second,
     /,
@@ -76,7 +73,7 @@ def evolution(
     print(f"Wrote {out}")
 
 
-def training(run: Run, /, out: Out = Path("training.png")) -> None:
+def training(run: RunFolder, /, out: Out = Path("training.png")) -> None:
     """Reconstruction loss beside flow error, over the training of a probe."""
     check_figure(out)
 
@@ -86,4 +83,4 @@ def training(run: Run, /, out: Out = Path("training.png")) -> None:
     print(f"Wrote {out}")
 
 
-DRAWINGS: list[Callable[..., None]] = [maps, answers, evolution, training]
+COMMANDS: list[Command] = [maps, answers, evolution, training]

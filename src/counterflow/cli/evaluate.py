@@ -3,7 +3,9 @@
 import math
 from pathlib import Path
 
-from counterflow.cli.options import Baselines, Device, Json, check_json, require_at_least, with_baselines
+from counterflow.catalog import load_model
+from counterflow.cli.models import Baselines, Models, with_baselines
+from counterflow.console.options import Device, Json, check_json, require_at_least
 from counterflow.console.show import print_scores, progress_bar, show_columns, write_json
 from counterflow.evaluation.config import Protocol
 from counterflow.utils.errors import InputError
@@ -12,7 +14,7 @@ from counterflow.utils.errors import InputError
 def evaluate(
     data: Path,
     /,
-    model: tuple[str, ...] = ("fast",),
+    model: Models = ("fast",),
     protocol: tuple[Protocol, ...] = ("first", "gap"),
     gap: int = 5,
     resize: int | None = None,
@@ -26,7 +28,6 @@ def evaluate(
     Args:
         data: A TAP-Vid pickle or a folder of them; a folder of videos with npz labels; or folders that
             each hold two pictures and their flow*.flo or flow*.png.
-        model: Names of models, or paths to weights.
         protocol: The tracking protocols to run.
         gap: Frames between query and target, in the gap protocol.
         resize: Show models the video at this size, squared. TAP-Vid's standard category is 256.
@@ -37,8 +38,6 @@ def evaluate(
     require_at_least(8, resize=resize)
     names = with_baselines(model, baselines)
     check_json(json)
-
-    from counterflow.catalog import load_model
     from counterflow.evaluation import datasets
     from counterflow.evaluation.scoring import score_flow, score_tracking
 
@@ -61,7 +60,7 @@ def evaluate(
 def stress(
     photos: Path | None = None,
     clips: int = 4,
-    model: tuple[str, ...] = ("fast",),
+    model: Models = ("fast",),
     baselines: Baselines = True,
     json: Json = None,
     device: Device = "auto",
@@ -71,13 +70,10 @@ def stress(
     Args:
         photos: Make the clips from this folder of photographs, and not from painted textures.
         clips: Clips of each case.
-        model: Names of models, or paths to weights.
     """
     require_at_least(1, clips=clips)
     names = with_baselines(model, baselines)
     check_json(json)
-
-    from counterflow.catalog import load_model
     from counterflow.evaluation.hard_cases import score_hard_cases
 
     with progress_bar("Scoring") as progress:

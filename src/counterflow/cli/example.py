@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from counterflow.cli.options import require_at_least
+from counterflow.console.options import require_at_least
 from counterflow.console.show import progress_bar
 from counterflow.media.writer import VIDEO_SUFFIXES, write_video
 from counterflow.utils.files import check_outputs, suffix_among
@@ -24,6 +24,6 @@ def example(out: Path, frames: int = 60) -> None:
 
     from counterflow.synth.example import FPS, example_frames
 
-    with progress_bar("Filming") as progress:
+    with progress_bar("Rendering") as progress:
         write_video(out, reporting(example_frames(frames, WIDTH, HEIGHT), frames, progress), FPS)
     print(f"Wrote {out}")

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from tyro.conf import arg
 
-from counterflow.cli.options import Device, Model
+from counterflow.catalog import load_model
+from counterflow.cli.models import Model
+from counterflow.console.options import Device
 from counterflow.console.show import progress_bar
 from counterflow.drawing.wheel import draw_flow
 from counterflow.media.sources import open_video, read_picture
@@ -73,8 +75,6 @@ def _along_video(path: Path, out: Path | None, suffix: str, render: Path | None,
         raise InputError("--render must lie outside the --out folder")
     video = open_video(path)
     check_outputs([render], video.files)
-
-    from counterflow.catalog import load_model
     from counterflow.jobs.video_flow import write_video_flow
 
     with progress_bar("Flow") as progress:

@@ -2,74 +2,41 @@
 
 import signal
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from importlib import import_module
 from importlib.metadata import version
 
-from tyro.conf import Suppress
+import tyro
 
-from counterflow.cli import mmcc, mosi, sdm, transfer, w2rep
+from counterflow.catalog import METHODS
+from counterflow.cli import draw, study, train, transfer
 from counterflow.cli.adapt import adapt
 from counterflow.cli.bench import bench
-from counterflow.cli.draw import DRAWINGS
 from counterflow.cli.evaluate import evaluate, stress
 from counterflow.cli.example import example
 from counterflow.cli.flow import flow
-from counterflow.cli.options import dispatch
 from counterflow.cli.probe import probe
 from counterflow.cli.render import convert, render
-from counterflow.cli.study import STUDIES
 from counterflow.cli.track import track
-from counterflow.cli.train import train
 from counterflow.cli.view import view
-from counterflow.utils.errors import InputError
+from counterflow.console.options import Command
+from counterflow.utils.errors import ConfigError, InputError
 
-
-def group(name: str, commands: Iterable[Callable[..., None]], about: str) -> Callable[..., None]:
-    """A command that has subcommands of its own."""
-
-    def command(arguments: Suppress[Sequence[str]] = ()) -> None:
-        dispatch(f"counterflow {name}", commands, arguments, about)
-
-    command.__name__, command.__doc__ = name, about
-    return command
-
-
-GROUPS = {
-    command.__name__: command
-    for command in (
-        train,
-        group("draw", DRAWINGS, "Draw one of the Opt-CWM paper's figures."),
-        group("study", STUDIES, "Rerun one of the Opt-CWM paper's experiments."),
-        group("mosi", mosi.COMMANDS, "See where a video moves, with a network that learned from photographs."),
-        group("w2rep", w2rep.COMMANDS, "Embed and search clips, with features that learned by predicting in time."),
-        group("sdm", sdm.COMMANDS, "Split a video's motion into the dominant one and the rest."),
-        group("mmcc", mmcc.COMMANDS, "Ask what comes next, of a model that learned from narrated video."),
-        group("transfer", transfer.COMMANDS, "Teach mosi, w2rep or sdm your own labels or masks."),
-    )
-}
-COMMANDS: list[Callable[..., None]] = [
-    track,
-    view,
-    render,
-    convert,
-    flow,
-    adapt,
-    probe,
-    example,
-    evaluate,
-    stress,
-    bench,
-    *GROUPS.values(),
-]
+COMMANDS: list[Command] = [track, view, render, convert, flow, adapt, probe, example, evaluate, stress, bench]
 
 
 def run(arguments: Sequence[str]) -> None:
+    groups = {"train": train, "draw": draw, "study": study, "transfer": transfer}
+    groups |= {method.kind: import_module(method.commands) for method in METHODS if method.commands}
     if list(arguments) == ["--version"]:
         print(version("counterflow"))
-    elif arguments and arguments[0] in GROUPS:
-        GROUPS[arguments[0]](arguments[1:])
+    elif arguments and (group := groups.get(name := arguments[0])):
+        commands = train.commands(arguments[1:]) if group is train else group.COMMANDS
+        _dispatch(f"counterflow {name}", group.__doc__, commands, arguments[1:])
     else:
-        dispatch("counterflow", COMMANDS, arguments, "Point tracking and optical flow, learned without labels.")
+        listed = [_listing(name, group.__doc__) for name, group in groups.items()]
+        about = "Point tracking and optical flow, learned without labels."
+        _dispatch("counterflow", about, [*COMMANDS, *listed], arguments)
 
 
 def main() -> None:
@@ -77,8 +44,22 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         run(sys.argv[1:])
-    except (InputError, OSError) as error:
+    except (ConfigError, InputError, OSError) as error:
         sys.exit("counterflow: " + " ".join(str(error).splitlines()))
     except KeyboardInterrupt:
         print("counterflow: interrupted", file=sys.stderr)
         sys.exit(130)
+
+
+def _dispatch(prog: str, about: str | None, commands: Iterable[Command], arguments: Sequence[str]) -> None:
+    named = {command.__name__.replace("_", "-"): command for command in commands}
+    tyro.extras.subcommand_cli_from_dict(named, prog=prog, description=about, args=arguments or ["--help"])
+
+
+def _listing(name: str, about: str | None) -> Command:
+    """A group's line in the top-level help. `run` hands the group its own arguments."""
+
+    def group() -> None: ...
+
+    group.__name__, group.__doc__ = name, about
+    return group

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from tyro.conf import arg
 
-from counterflow.cli.options import Counterfactual, Device, parse_point, read_pair
+from counterflow.catalog import load_counterfactual
+from counterflow.cli.models import Counterfactual
+from counterflow.console.options import Device, parse_point, read_pair
 from counterflow.media.writer import write_picture
 from counterflow.utils.model_names import with_options
 
@@ -31,7 +33,6 @@ def probe(
     """
     xy, pictures = parse_point(point), read_pair(a, b, out)
 
-    from counterflow.catalog import load_counterfactual
     from counterflow.jobs.figures import draw_counterfactuals
 
     names = probes or (load_counterfactual(model, device).program.config.probe, "red", "green")

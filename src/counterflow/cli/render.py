@@ -5,7 +5,7 @@ from typing import Annotated
 
 from tyro.conf import arg
 
-from counterflow.cli.options import (
+from counterflow.console.options import (
     Format,
     Frames,
     OneVideo,

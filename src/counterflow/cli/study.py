@@ -1,20 +1,23 @@
-"""`counterflow study`: the Opt-CWM paper's experiments, one command each."""
+"""Rerun one of the Opt-CWM paper's experiments."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from tyro.conf import OmitArgPrefixes, arg
 
-from counterflow.cli.options import Counterfactual, Device, check_figure, check_json, require_at_least
-from counterflow.cli.train import Data, training_job
+from counterflow.catalog import load_model
+from counterflow.cli.models import Counterfactual, Models
+from counterflow.cli.train import training_report
+from counterflow.console.options import Command, Data, Device, check_figure, check_json, require_at_least
 from counterflow.console.show import print_scores, print_table, progress_bar, write_json
 from counterflow.drawing.charts import Chart, draw_charts
 from counterflow.media.writer import write_picture
 from counterflow.methods.cwm.config import PredictorConfig
 from counterflow.methods.cwm.training_config import PREDICTOR_PRESETS, PROBE_PRESETS
+from counterflow.training.config import Run
 from counterflow.utils.errors import InputError
 
 if TYPE_CHECKING:
@@ -101,8 +104,8 @@ def training_masks(
         probe = replace(probe, conditioned=replace(probe.conditioned, size=size))
     from counterflow.jobs import ablations
 
-    with training_job(out, None, scoring.device) as job:
-        models = ablations.training_masks(predictor, probe, data, job)
+    with training_report(out) as report:
+        models = ablations.training_masks(predictor, probe, data, Run(out=out, device=scoring.device), report)
     scoring.report(labelled, models)
 
 
@@ -131,7 +134,7 @@ def zooms(
 def gaps(
     labelled: Labelled,
     /,
-    model: tuple[str, ...] = ("cwm-small", "cwm-small:probe=red", "fast"),
+    model: Models = ("cwm-small", "cwm-small:probe=red", "fast"),
     gaps: tuple[int, ...] = (1, 10, 20),
     figure: Figure = None,
     scoring: Options = DEFAULTS,
@@ -139,14 +142,12 @@ def gaps(
     """Figures 7 to 9: several models' error against the frame gap, and their accuracy at each threshold at --gap.
 
     Args:
-        model: Names of models, or paths to weights.
         gaps: The gaps to try, beside --gap.
     """
     scoring.check(labelled)
     check_figure(figure)
     tried = sorted({*gaps, scoring.gap})
     require_at_least(1, gaps=tried[0])
-    from counterflow.catalog import load_model
     from counterflow.evaluation.scoring import threshold_chart
 
     models = {name: load_model(name, scoring.device) for name in model}
@@ -186,4 +187,4 @@ def speed(
         write_json(json, {"setting": setting, "device": device, "results": rows})
 
 
-STUDIES: list[Callable[..., None]] = [probes, training_masks, test_masks, zooms, gaps, speed]
+COMMANDS: list[Command] = [probes, training_masks, test_masks, zooms, gaps, speed]

@@ -8,8 +8,10 @@ from typing import Annotated
 
 from tyro.conf import UseAppendAction, arg
 
-from counterflow.cli.options import Device, Format, Frames, Model, Trail, parse_frames, parse_point, require_at_least
+from counterflow.catalog import check_model_name
+from counterflow.cli.models import Model
 from counterflow.cli.render import check_drawings, draw
+from counterflow.console.options import Device, Format, Frames, Trail, parse_frames, parse_point, require_at_least
 from counterflow.console.show import progress_bar
 from counterflow.jobs.batch import all_ranks_total, plan_tasks, run_tasks
 from counterflow.jobs.track import Request
@@ -20,7 +22,6 @@ from counterflow.tracks.formats import FORMATS, format_for
 from counterflow.utils.errors import InputError
 from counterflow.utils.files import check_outputs
 from counterflow.utils.limits import check_rate
-from counterflow.utils.model_names import check_model_name
 
 
 def track(

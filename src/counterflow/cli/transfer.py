@@ -1,11 +1,12 @@
-"""`counterflow transfer`."""
+"""Train a classifier on mosi, w2rep, sdm or dinov2, with your own labels or masks."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from tyro.conf import arg
 
-from counterflow.cli.options import Command, Data, Device, check_output, require_at_least
+from counterflow.catalog import load_backbone, load_classifier
+from counterflow.console.options import Command, Data, Device, check_output, require_at_least
 from counterflow.console.show import print_table, progress_bar
 from counterflow.media.folders import find_media, open_each
 from counterflow.media.writer import write_picture
@@ -39,7 +40,7 @@ def fit(
     Args:
         folder: It holds a subfolder of examples for each class.
         split: A table with columns path and split (train or test). Without it, a quarter is held out.
-        finetune: Steps of fine-tuning before the probe. With --untrained, that is training from scratch.
+        finetune: Steps of fine-tuning before the linear probe. With --untrained, that is training from scratch.
     """
     require_at_least(0, finetune=finetune)
     check_output(out, [".safetensors"], [model])
@@ -73,12 +74,13 @@ def masks(
     require_at_least(0, generate=generate)
     check_output(out, [".safetensors"], [model])
 
-    from counterflow.jobs.controls import supply_for
+    from counterflow.data.training_data import read_test_split
     from counterflow.transfer.examples import drawn_masks, generated_masks
     from counterflow.transfer.fitting import fit_masks
 
     base = _load(model, untrained, device)
-    examples = generated_masks(base, supply_for(base, [folder]), generate) if generate else drawn_masks(base, folder)
+    split = read_test_split([folder], base.config.side, base.device) if generate else None
+    examples = generated_masks(base, split, generate) if split else drawn_masks(base, folder)
     _report(fit_masks(base, examples), "intersection over union", out)
 
 
@@ -98,10 +100,7 @@ def label(
     if not (paths := [path for path in find_media(data) if not path.name.endswith(".mask.png")]):
         raise InputError("found no clips or images to label")
 
-    from counterflow.catalog import load_network
-    from counterflow.transfer.classifier import Classifier
-
-    network = load_network(classifier, Classifier, device)
+    network = load_classifier(classifier, device)
     with progress_bar("Labelling") as progress:
         if network.config.per_patch:
             if not out:
@@ -115,7 +114,7 @@ def label(
             return
         check_output(out, [".csv"])
         answers = open_each(reporting(paths, len(paths), progress), network.label_video)
-        rows = [[str(path), name, f"{chance:.2f}"] for path, (name, chance) in answers]
+        rows = [[str(path), name, f"{probability:.2f}"] for path, (name, probability) in answers]
     if not rows:
         raise InputError("none of the files could be read")
     header = ["path", "label", "probability"]
@@ -130,10 +129,7 @@ def _load(model: str, untrained: bool, device: str) -> "Backbone":
     if untrained and model == "dinov2":
         raise InputError("dinov2 comes pretrained, and has no untrained form here")
 
-    from counterflow.catalog import load_network
-    from counterflow.transfer.backbone import Backbone
-
-    backbone = load_network(model, Backbone, device)  # type: ignore[type-abstract]
+    backbone = load_backbone(model, device)
     return backbone.untrained() if untrained else backbone
 
 
@@ -141,7 +137,7 @@ def _report(fitted: "Fitted", measure: str, out: Path) -> None:
     fitted.classifier.save(out)
     if fitted.held_out:
         print(f"Held-out {measure} on {fitted.held_out}, in percent, with its 95% interval: {fitted.score:.1f}")
-    print(f"Wrote {out}, which learned from {fitted.learned_from} examples")
+    print(f"Wrote {out}, which learned from {fitted.trained_on} examples")
 
 
 COMMANDS: list[Command] = [fit, masks, label]

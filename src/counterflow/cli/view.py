@@ -3,12 +3,13 @@
 from contextlib import closing
 from pathlib import Path
 
-from counterflow.cli.options import Device, Model, OneVideo
+from counterflow.catalog import check_model_name
+from counterflow.cli.models import Model
+from counterflow.console.options import Device, OneVideo
 from counterflow.media.sources import open_video
 from counterflow.tracks.points_file import read_points
 from counterflow.utils.errors import InputError
 from counterflow.utils.extras import require_extra
-from counterflow.utils.model_names import check_model_name
 
 
 def view(

@@ -1,4 +1,4 @@
-"""Features that were costly to compute, kept on disk so that a job resumes and a second one starts at once."""
+"""A disk cache of costly features, so that a job resumes and a second one starts at once."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,20 +7,20 @@ from pathlib import Path
 
 from torch import Tensor
 
-from counterflow.training.checkpoint import load_checkpoint, save_checkpoint
 from counterflow.utils.errors import InputError
 from counterflow.utils.files import cache_folder
+from counterflow.utils.tensor_files import load_tensors, save_tensors
 
 
-def stashed(key: object, compute: Callable[[], Tensor], folder: Path | None = None) -> Tensor:
+def cached_tensor(key: object, compute: Callable[[], Tensor], folder: Path | None = None) -> Tensor:
     """What `compute` gives, on the CPU. The text of `key` must hold all that the result depends on."""
     folder = folder or cache_folder() / "features"
     path = folder / f"{hashlib.sha256(ascii(key).encode()).hexdigest()[:32]}.safetensors"
     with suppress(InputError):
-        return load_checkpoint(path)[0]["value"]
+        return load_tensors(path)[0]["value"]
     value = compute().cpu()
     folder.mkdir(parents=True, exist_ok=True)
-    save_checkpoint(path, {"value": value})
+    save_tensors(path, {"value": value})
     return value
 
 

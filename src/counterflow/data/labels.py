@@ -1,22 +1,26 @@
-"""A teacher's tracks through one shot, and the folder that keeps them."""
+"""Labelled tracks, and the folder that caches a teacher's."""
 
 import hashlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from counterflow.training.checkpoint import load_checkpoint, save_checkpoint
+from counterflow.utils.tensor_files import load_tensors, save_tensors
 
-HIDDEN_SLACK = 16.0  # of the place of a point that the teacher could not see
-USABLE_SLACK = 8.0  # a place that is less sure than this teaches nothing
+OCCLUDED_TOLERANCE = 16.0  # of the position of a point that the teacher could not see
+MAX_TOLERANCE = 8.0  # a looser label gives no position loss
+STORED_KEYS = ("xy", "visible", "slack")
 
 
-class ShotLabels(NamedTuple):
-    xy: Tensor  # [T,N,2]
-    visible: Tensor  # [T,N]
-    slack: Tensor  # [T,N] pixels by which a position may be wrong; infinite where nothing is known
+class TrackLabels(NamedTuple):
+    xy: Tensor  # [...,T,N,2]
+    visible: Tensor  # [...,T,N]
+    tolerance: Tensor  # [...,T,N] pixels by which a position may be wrong: 0 if exact, infinite if unknown
+
+    def at(self, index: Any) -> "TrackLabels":
+        return TrackLabels(*(part[index] for part in self))
 
 
 class LabelCache:
@@ -30,9 +34,9 @@ class LabelCache:
         digest.update(frames[:, ::8, ::8].tobytes())
         return self.folder / f"{digest.hexdigest()}.safetensors"
 
-    def save(self, frames: np.ndarray, labels: ShotLabels) -> None:
+    def save(self, frames: np.ndarray, labels: TrackLabels) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        save_checkpoint(self.path(frames), labels._asdict(), teacher=self.teacher)
+        save_tensors(self.path(frames), dict(zip(STORED_KEYS, labels, strict=True)), teacher=self.teacher)
 
-    def load(self, frames: np.ndarray) -> ShotLabels:
-        return ShotLabels(**load_checkpoint(self.path(frames))[0])
+    def load(self, frames: np.ndarray) -> TrackLabels:
+        return TrackLabels(*map(load_tensors(self.path(frames))[0].__getitem__, STORED_KEYS))

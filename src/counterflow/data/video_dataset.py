@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
+from counterflow.data.config import VideoConfig
 from counterflow.media.sources import open_video
 from counterflow.media.video import Video
 from counterflow.media.writer import DEFAULT_FPS
-from counterflow.training.config import FootageConfig
 from counterflow.utils.errors import InputError
 from counterflow.utils.progress import log, skipping
 
@@ -27,13 +27,13 @@ class Shot(NamedTuple):
         return (self.video.fps or DEFAULT_FPS) / self.frames.step
 
 
-class Footage:
+class VideoDataset:
     """The shots of `paths`. A file that cannot be read is named and skipped."""
 
     def __init__(
         self,
         paths: Iterable[Path],
-        config: FootageConfig,
+        config: VideoConfig,
         shot_frames: int,
         frame_step: int = 1,
         hold_out_every: int = 10,
@@ -50,14 +50,14 @@ class Footage:
             if len(frames) < 4:
                 raise InputError(f"{video.name} is too short to learn from: it has {len(frames)} frames to use")
             self.shots = [Shot(video, frames[: len(frames) // 2]), Shot(video, frames[len(frames) // 2 :])]
-        self.held_out = self.shots[1::hold_out_every]
-        self.training = [shot for number, shot in enumerate(self.shots) if number % hold_out_every != 1]
+        self.val_shots = self.shots[1::hold_out_every]
+        self.train_shots = [shot for number, shot in enumerate(self.shots) if number % hold_out_every != 1]
         sides = np.median([sorted([shot.video.height, shot.video.width]) for shot in self.shots], 0)
         height, width = (sides * min(1, math.sqrt(config.frame_area / sides.prod()))).round().astype(int).tolist()
         self.size = height, width
 
     def read(self, shot: Shot) -> np.ndarray:
-        """uint8 [T,H,W,3]. Upright pictures are laid on their side, and all are cropped to fit."""
+        """uint8 [T,H,W,3]. Portrait frames are rotated to landscape, and all are cropped to fit."""
         frames = islice(shot.video.frames(shot.frames[0], shot.frames.step), len(shot.frames))
         return np.stack([_fit(frame.rgb, *self.size) for frame in frames])
 

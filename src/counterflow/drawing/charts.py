@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_LINES, MOST_NAMED = 400, 10
+MAX_LINES, MAX_NAMED = 400, 10
 
 
 class Chart(NamedTuple):
@@ -44,7 +44,7 @@ def plot(tracks: Tracks, path: PathLike) -> None:
     """Chart where each point went while it was visible, beside its speed, as `.png` or `.jpg`."""
     figure = _figure(11, 4.4)
     paths, speeds = figure.subplots(1, 2)
-    shown = np.unique(np.linspace(0, len(tracks.points) - 1, MOST_LINES).astype(int))
+    shown = np.unique(np.linspace(0, len(tracks.points) - 1, MAX_LINES).astype(int))
     xy = np.where(tracks.visible[:, shown, None], tracks.xy[:, shown], np.nan)
     lines = paths.plot(xy[..., 0], xy[..., 1], linewidth=1.2)
     paths.scatter(*tracks.points.xy[shown].T, 14, [line.get_color() for line in lines])
@@ -55,7 +55,7 @@ def plot(tracks: Tracks, path: PathLike) -> None:
     unit = "frame" if np.array_equal(tracks.time, np.arange(len(tracks.time))) else "s"
     speeds.plot(tracks.time[1:], tracks.speed()[:, shown], linewidth=1)
     speeds.set(xlabel=f"time, {unit}", ylabel=f"speed, px/{unit}")
-    if len(lines) <= MOST_NAMED:
+    if len(lines) <= MAX_NAMED:
         _legend(speeds, lines, [tracks.points.names[point] for point in shown])
     write_picture(path, _picture(figure))
 

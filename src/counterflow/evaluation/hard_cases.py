@@ -7,13 +7,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from counterflow.data.training_data import read_photos
 from counterflow.evaluation.datasets import LabelledClip
 from counterflow.evaluation.metrics import summarise
 from counterflow.evaluation.protocols import score_clip
-from counterflow.jobs.train import read_photos
 from counterflow.synth.dice import Dice
-from counterflow.synth.example import paint_textures
-from counterflow.synth.rigid import Glides, Paces
+from counterflow.synth.example import procedural_textures
+from counterflow.synth.rigid import RigidScenes, Velocities
 from counterflow.synth.shapes import random_shapes
 from counterflow.tracking.model import MotionModel
 from counterflow.tracks.picking import grid
@@ -24,9 +24,9 @@ FRAMES, SIDE, POINTS_A_SIDE = 20, 256, 7
 
 class Case(NamedTuple):
     pan: float = 1.5  # pixels a frame
-    turn: float = 0.0  # radians, over the clip
+    rotation: float = 0.0  # radians, over the clip
     zoom: float = 0.0  # log magnification, over the clip
-    thing: float = 0.0  # pixels a frame at which a cut-out crosses, if one does
+    object: float = 0.0  # pixels a frame at which a cut-out crosses, if one does
     contrast: float = 1.0
     noise: float = 1.0  # grey levels
     period: int | None = None  # of a pattern that repeats, in the photograph's pixels
@@ -35,9 +35,9 @@ class Case(NamedTuple):
 CASES = {
     "slow pan": Case(),
     "fast pan, 12 px a frame": Case(pan=12),
-    "half a turn": Case(turn=torch.pi),
+    "half a turn": Case(rotation=torch.pi),
     "zoom by 4": Case(zoom=1.386),
-    "crossed by a thing": Case(thing=9),
+    "crossed by a thing": Case(object=9),
     "plain surface": Case(contrast=0.04),
     "dim and noisy": Case(contrast=0.25, noise=4),
     "repeating pattern": Case(pan=6, period=10),
@@ -48,7 +48,7 @@ def score_hard_cases(
     models: Mapping[str, MotionModel], photos: Path | None, count: int, progress: Progress | None = None
 ) -> dict[str, dict[str, float]]:
     """Each model's First AJ on `count` clips of each case."""
-    pictures = read_photos(photos) if photos else paint_textures(Dice(0), 8, 2 * SIDE)
+    pictures = read_photos(photos) if photos else procedural_textures(Dice(0), 8, 2 * SIDE)
     columns: dict[str, dict[str, float]] = {name: {} for name in models}
     for title, case in reporting(CASES.items(), len(CASES), progress):
         clips = list(hard_clips(case, pictures, count))
@@ -62,15 +62,18 @@ def hard_clips(case: Case, photos: Tensor, count: int) -> Iterator[LabelledClip]
         cells = torch.arange(photos.shape[-1]) % case.period + photos.shape[-1] // 2
         photos = photos[:, :, cells[:, None], cells]
     for seed in range(count):
-        dice = Dice(seed)
-        camera = torch.cat([dice.direction() * case.pan / SIDE, torch.tensor([case.zoom, case.turn]) / (FRAMES - 1)])
-        paces, present = Paces(camera[None], dice.direction(1) * case.thing / SIDE), torch.tensor([case.thing > 0])
-        scene = Glides(dice, photos, random_shapes(dice, 8), paces, present, FRAMES, SIDE)
-        frames = (
-            (scene.render_clean()[0] - 128.0) * case.contrast + 128 + case.noise * dice.normal(FRAMES, SIDE, SIDE, 1)
+        rng = Dice(seed)
+        camera = torch.cat([rng.direction() * case.pan / SIDE, torch.tensor([case.zoom, case.rotation]) / (FRAMES - 1)])
+        velocities, present = (
+            Velocities(camera[None], rng.direction(1) * case.object / SIDE),
+            torch.tensor([case.object > 0]),
         )
-        asked = torch.tensor(grid(POINTS_A_SIDE, SIDE, SIDE)).float()[None]
-        xy, visible, _ = scene.trace(asked, torch.zeros(asked.shape[:2], dtype=torch.long))
+        scene = RigidScenes(rng, photos, random_shapes(rng, 8), velocities, present, FRAMES, SIDE)
+        frames = (
+            (scene.render_clean()[0] - 128.0) * case.contrast + 128 + case.noise * rng.normal(FRAMES, SIDE, SIDE, 1)
+        )
+        query = torch.tensor(grid(POINTS_A_SIDE, SIDE, SIDE)).float()[None]
+        xy, visible, _ = scene.trace(query, torch.zeros(query.shape[:2], dtype=torch.long))
         points, everywhere = (xy[0].transpose(0, 1) + 0.5) / SIDE, torch.ones(FRAMES, dtype=torch.bool)
         pictures = list(frames.round().clamp(0, 255).byte().numpy())
         yield LabelledClip(str(seed), pictures, points.numpy(), ~visible[0].T.numpy(), everywhere.numpy())

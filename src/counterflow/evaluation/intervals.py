@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 RESAMPLES = 2000
-FEWEST = 5  # items, for a bootstrap to mean anything
+MIN_ITEMS = 5  # items, for a bootstrap to mean anything
 Z = 1.96
 
 
@@ -25,10 +25,10 @@ class Interval(NamedTuple):
 
 def mean_interval(values: ArrayLike) -> Interval:
     """By bootstrap. Each of `values` must come from an independent item, such as a video."""
-    items, dice = np.asarray(values, np.float64), np.random.default_rng(0)
-    if len(items) < FEWEST:
+    items, rng = np.asarray(values, np.float64), np.random.default_rng(0)
+    if len(items) < MIN_ITEMS:
         return Interval(float(items.mean()) if len(items) else np.nan, np.nan, np.nan)
-    means = [dice.choice(items, len(items)).mean() for _ in range(RESAMPLES)]
+    means = [rng.choice(items, len(items)).mean() for _ in range(RESAMPLES)]
     return Interval(float(items.mean()), *np.percentile(means, [2.5, 97.5]).tolist())
 
 

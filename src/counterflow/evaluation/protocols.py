@@ -1,4 +1,4 @@
-"""Which questions each protocol asks of a labelled clip, and which answers it scores."""
+"""The queries that each protocol makes on a labelled clip, and which predictions it scores."""
 
 from dataclasses import dataclass, replace
 
@@ -17,16 +17,18 @@ STRIDE = 5
 
 
 @dataclass(frozen=True)
-class Questions:
+class Queries:
     track: np.ndarray  # [Q] the labelled track that each query lies on
     frame: np.ndarray  # [Q]
     scored: np.ndarray  # bool [Q,T]
 
 
-def ask(occluded: np.ndarray, labelled: np.ndarray, protocol: Protocol, gap: int = 5, every: int = 1) -> Questions:
+def make_queries(
+    occluded: np.ndarray, labelled: np.ndarray, protocol: Protocol, gap: int = 5, every: int = 1
+) -> Queries:
     """The queries for tracks with `occluded` [N,T], of which only the `labelled` [T] frames count.
 
-    The gap protocol asks on one frame in `every`.
+    The gap protocol queries one frame in `every`.
     """
     usable, times = ~occluded & labelled, np.arange(len(labelled))
     if protocol == "first":
@@ -39,45 +41,45 @@ def ask(occluded: np.ndarray, labelled: np.ndarray, protocol: Protocol, gap: int
     else:
         track, frame = np.nonzero(usable[:, :-gap] & labelled[gap:] & (times[:-gap] % every == 0))
         scored = times == frame[:, None] + gap
-    return Questions(track, frame, scored & labelled)
+    return Queries(track, frame, scored & labelled)
 
 
-def answer(
-    model: MotionModel, clip: LabelledClip, questions: Questions, protocol: Protocol, gap: int = 5
+def predict(
+    model: MotionModel, clip: LabelledClip, queries: Queries, protocol: Protocol, gap: int = 5
 ) -> tuple[np.ndarray, np.ndarray]:
     """Predicted positions [Q,T,2], as fractions of the picture like the labels, and occlusion [Q,T]."""
     size = np.array(clip.frames[0].shape[1::-1])
-    start = clip.points[questions.track, questions.frame].clip(0, 1) * size - 0.5
-    xy, visible = np.zeros((*questions.scored.shape, 2)), np.zeros_like(questions.scored)
+    start = clip.points[queries.track, queries.frame].clip(0, 1) * size - 0.5
+    xy, visible = np.zeros((*queries.scored.shape, 2)), np.zeros_like(queries.scored)
     if protocol == "gap":
         model.expect(len(start))
-        xy[np.arange(len(start)), questions.frame] = start
-        for frame in np.unique(questions.frame):
-            asked = questions.frame == frame
-            found = match_pair(model, clip.frames[frame], clip.frames[frame + gap], start[asked].astype(np.float32))
-            xy[asked, frame + gap], visible[asked, frame + gap] = found.xy, found.visible
+        xy[np.arange(len(start)), queries.frame] = start
+        for frame in np.unique(queries.frame):
+            chosen = queries.frame == frame
+            found = match_pair(model, clip.frames[frame], clip.frames[frame + gap], start[chosen].astype(np.float32))
+            xy[chosen, frame + gap], visible[chosen, frame + gap] = found.xy, found.visible
     elif len(start):
-        points = as_points(np.column_stack([questions.frame, start]))
+        points = as_points(np.column_stack([queries.frame, start]))
         tracks = track_clip(model, StillSequence(clip.frames, clip.name), points, backward=protocol == "strided")
         xy, visible = tracks.xy.swapaxes(0, 1), tracks.visible.T
     return (xy + 0.5) / size, ~visible
 
 
-def mark(
+def score_predictions(
     points: np.ndarray,
     occluded: np.ndarray,
-    questions: Questions,
+    queries: Queries,
     xy: np.ndarray,
     predicted_occluded: np.ndarray,
 ) -> VideoScore:
-    """Score answers against labels `points` [N,T,2] and `occluded` [N,T]."""
-    distance = np.linalg.norm((xy - points[questions.track]) * RASTER, axis=-1)
-    scored, at_query = questions.scored, distance[np.arange(len(distance)), questions.frame]
-    score = score_video(distance[scored], occluded[questions.track][scored], predicted_occluded[scored], at_query)
-    later = np.arange(scored.shape[1]) > questions.frame[:, None]
-    return replace(score, return_counts=count_returns(distance, occluded[questions.track], scored & later))
+    """Score predictions against labels `points` [N,T,2] and `occluded` [N,T]."""
+    distance = np.linalg.norm((xy - points[queries.track]) * RASTER, axis=-1)
+    scored, at_query = queries.scored, distance[np.arange(len(distance)), queries.frame]
+    score = score_video(distance[scored], occluded[queries.track][scored], predicted_occluded[scored], at_query)
+    later = np.arange(scored.shape[1]) > queries.frame[:, None]
+    return replace(score, return_counts=count_returns(distance, occluded[queries.track], scored & later))
 
 
 def score_clip(model: MotionModel, clip: LabelledClip, protocol: Protocol, gap: int = 5, every: int = 1) -> VideoScore:
-    questions = ask(clip.occluded, clip.labelled, protocol, gap, every)
-    return mark(clip.points, clip.occluded, questions, *answer(model, clip, questions, protocol, gap))
+    queries = make_queries(clip.occluded, clip.labelled, protocol, gap, every)
+    return score_predictions(clip.points, clip.occluded, queries, *predict(model, clip, queries, protocol, gap))

@@ -1,18 +1,20 @@
-"""The Opt-CWM paper's ablations. Each makes a row of named models, to be scored on the same questions."""
+"""The Opt-CWM paper's ablations. Each makes a row of named models, to be scored on the same queries."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from counterflow.catalog import counterfactual_model, load_counterfactual, load_network
-from counterflow.devices import choose_device
-from counterflow.jobs.train import Job, teach_predictor, teach_probe
+from counterflow.catalog import load_counterfactual, load_model
+from counterflow.devices import choose_device, seeded
+from counterflow.jobs.train import train_recipe
 from counterflow.methods.cwm.config import MaskKind
 from counterflow.methods.cwm.model import CwmModel
 from counterflow.methods.cwm.network import CwmNetwork, build_predictor
-from counterflow.methods.cwm.training_config import MaskConfig, PredictorTraining, ProbeTraining
-from counterflow.training.loop import BudgetSpent, seeded
+from counterflow.methods.cwm.spec import METHOD
+from counterflow.methods.cwm.training_config import MaskConfig, PredictorTraining, ProbeRun, ProbeTraining
+from counterflow.training.config import Run
+from counterflow.training.loop import BudgetSpent, Report
 from counterflow.utils.model_names import split_name, with_options
 
 Models = dict[str, CwmModel]
@@ -30,8 +32,8 @@ TRAINING_MASKS: list[tuple[MaskKind, float, tuple[float, ...]]] = [
 
 
 def probes_masks_and_zooms(model: str, device: str) -> Models:
-    """Table 2, with two controls: the probe as training found it, and the whole model so."""
-    trained = load_network(model, CwmNetwork)
+    """Table 2, with two controls: an untrained probe, and an untrained predictor too."""
+    trained = METHOD.load(model)
     networks = {"learned": trained, "red": trained, "green": trained}
     if trained.probe:
         with seeded(0):
@@ -41,10 +43,11 @@ def probes_masks_and_zooms(model: str, device: str) -> Models:
     settings = {name: ["masks=1", "masks=1,zooms=0"] for name in networks}
     settings["learned"] = ["masks=3", "masks=1", "masks=3,zooms=0", "masks=1,zooms=0"]
     return {
-        f"{name} {options}": counterfactual_model(
+        f"{name} {options}": CwmModel.from_options(
             network,
-            f"{split_name(model)[1]},{options},probe={name if name in ('red', 'green') else 'learned'}",
             choose_device(device),
+            f"{split_name(model)[1]},{options},probe={name if name in ('red', 'green') else 'learned'}",
+            load_model,
         )
         for name, network in networks.items()
         for options in settings[name]
@@ -64,18 +67,22 @@ def zoom_counts(model: str, device: str) -> Models:
     return {f"zooms={count}": load_counterfactual(with_options(model, f"zooms={count}"), device) for count in ZOOMS}
 
 
-def training_masks(predictor: PredictorTraining, probe: ProbeTraining, data: Sequence[Path], job: Job) -> Models:
+def training_masks(
+    predictor: PredictorTraining, probe: ProbeTraining, data: Sequence[Path], run: Run, report: Report
+) -> Models:
     """Table 5: train a predictor under each kind of mask, and a probe for each. Finished runs are kept."""
     models = {}
     for kind, share, tests in TRAINING_MASKS:
-        folder = job.out / f"{kind}-{100 * share:.0f}"
+        folder = run.out / f"{kind}-{100 * share:.0f}"
         with suppress(BudgetSpent):
             masks = MaskConfig(mask=kind, hidden=share)
-            teach_predictor(replace(predictor, masks=masks), data, replace(job, out=folder / "predictor"))
+            first = replace(run, out=folder / "predictor")
+            train_recipe(METHOD, METHOD.recipes["predictor"], replace(predictor, masks=masks), data, first, report)
         with suppress(BudgetSpent):
             config = replace(probe, masks=MaskConfig(), loop=replace(probe.loop, history=False, save_every=250))
-            teach_probe(config, data, str(folder / "predictor"), replace(job, out=folder / "probe"))
+            second = ProbeRun(out=folder / "probe", predictor=str(folder / "predictor"), device=run.device)
+            train_recipe(METHOD, METHOD.recipes["probe"], config, data, second, report)
         for test in tests:
             name = f"{kind} {share:.0%}, tested at {test:.0%}"
-            models[name] = load_counterfactual(f"{folder / 'probe'}:hidden={test}", job.device)
+            models[name] = load_counterfactual(f"{folder / 'probe'}:hidden={test}", run.device)
     return models

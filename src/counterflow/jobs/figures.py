@@ -24,7 +24,7 @@ from counterflow.utils.errors import InputError
 
 Point = Sequence[float]
 CLOSE_UP = 12  # pixels round a probe
-MOMENTS = 6  # of training, in the picture of a probe's evolution
+CHECKPOINTS = 6  # of training, in the picture of a probe's evolution
 
 
 def draw_counterfactuals(
@@ -41,24 +41,24 @@ def counterfactual_panels(name: str, model: CwmModel, source: np.ndarray, target
     frames, shape = (model.encode(source), model.encode(target)), model.program.shape
     model.expect(1)
     (stages,) = model.stages(*frames, torch.tensor(point, device=model.device))
-    found, (size, corners, baseline, outcome, _) = model.conclude(stages, frames[1]), stages[-1]
+    found, (size, corners, clean_pass, outcome, _) = model.conclude(stages, frames[1]), stages[-1]
     scale = np.array([shape.side / size[1], shape.side / size[0]])
     query, answer = (
         (np.stack([point[0], found.numpy()[0][0]]) - corners[0].cpu().numpy() + 0.5) * scale - 0.5
     ).tolist()
-    shown = ~mask_pixels(baseline.hidden[0, 0, 1], shape.patch)
-    revealed = denormalise(baseline.pairs[0, 1]) * shown
+    shown = ~mask_pixels(clean_pass.hidden[0, 0, 1], shape.patch)
+    revealed = denormalise(clean_pass.pairs[0, 1]) * shown
     clean, heat = outcome.clean[0, 0] + revealed, outcome.heat((shape.side, shape.side))[0].cpu().numpy()
-    verdict, colour = (
+    caption, colour = (
         ("Found at {:.1f}, {:.1f}", FOUND) if found.visible[0] else ("Hidden, near {:.0f}, {:.0f}", HIDDEN)
     )
     return [
-        Panel(f"Frame 0, {name}", _rgb(denormalise(outcome.marked[0, 0])), [Ring(query)]),
+        Panel(f"Frame 0, {name}", _rgb(denormalise(outcome.probed_source[0, 0])), [Ring(query)]),
         Panel("Revealed of frame 1", _rgb(revealed)),
         Panel("Clean prediction", _rgb(clean)),
         Panel("Probed prediction", _rgb(clean + outcome.difference[0, 0])),
         Panel(f"Difference, up to {heat.max():.2f}", colour_map(heat, 0, heat.max())),
-        Panel(verdict.format(*found.xy[0].tolist()), _rgb(denormalise(baseline.pairs[0, 1])), [Ring(answer, colour)]),
+        Panel(caption.format(*found.xy[0].tolist()), _rgb(denormalise(clean_pass.pairs[0, 1])), [Ring(answer, colour)]),
     ]
 
 
@@ -70,9 +70,12 @@ def draw_probe_maps(model: CwmModel, source: np.ndarray, target: np.ndarray) -> 
     if not isinstance(probe, GaussianProbe):
         raise InputError("maps need a learned probe")
     whole = program.observe_whole([model.encode(rgb).image for rgb in (source, target)], program.draw_masks(1)[0])
-    bump = probe.shape(whole.tokens[0])
+    gaussian = probe.shape(whole.tokens[0])
     rows = []
-    for name, values in (("Amplitude", bump.amplitude), ("Sigma", (bump.row_sigma + bump.column_sigma) / 2)):
+    for name, values in (
+        ("Amplitude", gaussian.amplitude),
+        ("Sigma", (gaussian.row_sigma + gaussian.column_sigma) / 2),
+    ):
         maps = resize(values.mean(0).permute(2, 0, 1), source.shape[:2]).cpu().numpy()
         row = [Panel("Frame 0", source) if name == "Amplitude" else Panel("Frame 1", target)]
         for colour, one in zip(("red", "green", "blue"), maps, strict=True):
@@ -89,8 +92,8 @@ def draw_answers(
     panels = [Panel("Asked", source, [Ring(point) for point in xy.tolist()])]
     for name, model in models.items():
         found = match_pair(model, source, target, as_positions(xy))
-        answers = zip(found.xy.tolist(), found.visible, xy.tolist(), strict=True)
-        panels.append(Panel(name, target, [Ring(to, FOUND if seen else HIDDEN, start) for to, seen, start in answers]))
+        results = zip(found.xy.tolist(), found.visible, xy.tolist(), strict=True)
+        panels.append(Panel(name, target, [Ring(to, FOUND if seen else HIDDEN, start) for to, seen, start in results]))
     return draw_sheet([panels[start : start + 2] for start in range(0, len(panels), 2)], 320)
 
 
@@ -100,10 +103,10 @@ def draw_evolution(run: Path, source: np.ndarray, target: np.ndarray, xy: Point,
     if not steps:
         raise InputError(f"{run} has no earlier models: it must be a run of train probe, with --history")
     columns = []
-    for step in sorted({steps[round((len(steps) - 1) * share**2)] for share in np.linspace(0, 1, MOMENTS)}):
+    for step in sorted({steps[round((len(steps) - 1) * share**2)] for share in np.linspace(0, 1, CHECKPOINTS)}):
         model = load_counterfactual(str(history_path(run, step)), device)
-        marked, *_, difference, answer = counterfactual_panels("", model, source, target, xy)
-        columns.append([Panel(f"Step {step}", _close_up(marked)), difference, answer])
+        probed_source, *_, difference, answer = counterfactual_panels("", model, source, target, xy)
+        columns.append([Panel(f"Step {step}", _close_up(probed_source)), difference, answer])
     return draw_sheet(list(zip(*columns, strict=True)), 190)
 
 

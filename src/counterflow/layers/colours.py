@@ -1,21 +1,21 @@
-"""Colours on the scale that networks from ImageNet's tradition expect."""
+"""ImageNet normalisation."""
 
 from torch import Tensor
 
 from counterflow.devices import vector
 
-MEAN, SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def normalise(rgb: Tensor) -> Tensor:
     """From [...,3,H,W] in [0, 1] to what predictors take."""
-    mean, spread = _statistics(rgb)
-    return (rgb - mean) / spread
+    mean, std = _statistics(rgb)
+    return (rgb - mean) / std
 
 
 def denormalise(frames: Tensor) -> Tensor:
-    mean, spread = _statistics(frames)
-    return frames * spread + mean
+    mean, std = _statistics(frames)
+    return frames * std + mean
 
 
 def standardise_rgb(rgb: Tensor) -> Tensor:
@@ -24,4 +24,4 @@ def standardise_rgb(rgb: Tensor) -> Tensor:
 
 
 def _statistics(like: Tensor) -> tuple[Tensor, ...]:
-    return vector(*MEAN, *SPREAD, device=like.device).view(2, 3, 1, 1).unbind()
+    return vector(*MEAN, *STD, device=like.device).view(2, 3, 1, 1).unbind()

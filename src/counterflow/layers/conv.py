@@ -9,7 +9,7 @@ class Conv(nn.Conv2d):
         return super().forward(maps.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
-def halving(channels: int, width: int) -> Conv:
+def downsample_conv(channels: int, width: int) -> Conv:
     """An even kernel puts each new cell at the centre of the four that it replaces."""
     return Conv(channels, width, 4, 2, 1)
 
@@ -24,6 +24,6 @@ class Residual(nn.Module):
         return maps + self.second(F.relu(self.first(maps)))
 
 
-def unit_size(maps: Tensor) -> Tensor:
+def rms_norm(maps: Tensor) -> Tensor:
     """Each cell's channels scaled to a mean square of 1."""
     return F.rms_norm(maps, maps.shape[-1:], eps=1e-5)

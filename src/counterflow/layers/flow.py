@@ -12,8 +12,8 @@ from counterflow.layers.sampling import pixel_grid
 def warp(image: Tensor, flow: Tensor, padding: str = "border") -> Tensor:
     """What `image` [B,C,H,W] shows at each pixel plus its `flow` [B,H,W,2]."""
     height, width = image.shape[2:]
-    places = pixel_grid(height, width, device=image.device) + flow
-    where = (places + 0.5) * vector(2 / width, 2 / height, device=image.device) - 1
+    positions = pixel_grid(height, width, device=image.device) + flow
+    where = (positions + 0.5) * vector(2 / width, 2 / height, device=image.device) - 1
     return F.grid_sample(image.float(), where, padding_mode=padding, align_corners=False)
 
 
@@ -39,17 +39,17 @@ def resize_maps(maps: Tensor, height: int, width: int) -> Tensor:
     return F.interpolate(maps.permute(0, 3, 1, 2), (height, width), mode="bilinear").permute(0, 2, 3, 1)
 
 
-def look_up(volume: Tensor, places: Tensor, side: int) -> Tensor:
+def lookup_correlation(volume: Tensor, positions: Tensor, side: int) -> Tensor:
     """From each cell's own map in `volume` [B*h*w,1,H,W], a window round its place [B,h,w,2]; zeros outside.
 
     The result is [B,h,w,side*side], with x as the slower index.
     """
-    steps = torch.arange(side, device=places.device) - side // 2
-    window = places.reshape(-1, 1, 1, 2) + torch.stack(torch.meshgrid(steps, steps, indexing="ij"), -1)
-    where = (window + 0.5) * vector(2 / volume.shape[3], 2 / volume.shape[2], device=places.device) - 1
-    return F.grid_sample(volume, where, align_corners=False).view(*places.shape[:3], -1)
+    steps = torch.arange(side, device=positions.device) - side // 2
+    window = positions.reshape(-1, 1, 1, 2) + torch.stack(torch.meshgrid(steps, steps, indexing="ij"), -1)
+    where = (window + 0.5) * vector(2 / volume.shape[3], 2 / volume.shape[2], device=positions.device) - 1
+    return F.grid_sample(volume, where, align_corners=False).view(*positions.shape[:3], -1)
 
 
-def all_pairs(asking: Tensor, answering: Tensor) -> Tensor:
-    """The dot product of every cell of one map with every cell of another, as `look_up` takes it."""
-    return (asking.flatten(1, 2) @ answering.flatten(1, 2).mT).view(-1, 1, *answering.shape[1:3]).float()
+def correlation_volume(source: Tensor, target: Tensor) -> Tensor:
+    """The dot product of every cell of one map with every cell of another, as `lookup_correlation` takes it."""
+    return (source.flatten(1, 2) @ target.flatten(1, 2).mT).view(-1, 1, *target.shape[1:3]).float()

@@ -19,26 +19,26 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, key_bias: Tens
     return rearrange(F.scaled_dot_product_attention(query, key, value, bias), "b h t d -> b t (h d)")
 
 
-def pick_tokens(tokens: Tensor, index: Tensor) -> Tensor:
+def gather_tokens(tokens: Tensor, index: Tensor) -> Tensor:
     """From [B,T,D], the tokens at `index` [B,K]."""
     return tokens.take_along_dim(index[..., None], 1)
 
 
 def sinusoids(count: int, width: int) -> Tensor:
     """The fixed position table [1,count,width] of Vaswani et al."""
-    return encode_places(torch.arange(count).double()[None, :, None], width).float()
+    return sincos_encoding(torch.arange(count).double()[None, :, None], width).float()
 
 
-def encode_places(places: Tensor, width: int, base: float = 10_000) -> Tensor:
-    """Pairs of sine and cosine [...,width] for `places` [...,A]. Each of the A axes gets an equal share."""
-    share = width // places.shape[-1]
-    angle = places[..., None] / base ** (torch.arange(0, share, 2).to(places) / share)
+def sincos_encoding(positions: Tensor, width: int, base: float = 10_000) -> Tensor:
+    """Pairs of sine and cosine [...,width] for `positions` [...,A]. Each of the A axes gets an equal share."""
+    share = width // positions.shape[-1]
+    angle = positions[..., None] / base ** (torch.arange(0, share, 2).to(positions) / share)
     return torch.stack([angle.sin(), angle.cos()], -1).flatten(-3)
 
 
-def rotate(tokens: Tensor, code: Tensor) -> Tensor:
-    """Rotary positions (Su et al., 2021): turn each pair of channels by the angle that `code` holds."""
-    turn = torch.view_as_complex(code.unflatten(-1, (-1, 2)).flip(-1))
+def rotate(tokens: Tensor, table: Tensor) -> Tensor:
+    """Rotary positions (Su et al., 2021): turn each pair of channels by the angle that `table` holds."""
+    turn = torch.view_as_complex(table.unflatten(-1, (-1, 2)).flip(-1))
     return torch.view_as_real(torch.view_as_complex(tokens.float().unflatten(-1, (-1, 2))) * turn).flatten(-2)
 
 
@@ -81,18 +81,18 @@ class SelfAttention(nn.Module):
 
     def forward(self, tokens: Tensor, key_bias: Tensor | None, wanted: Tensor | None, rotary: Tensor | None) -> Tensor:
         width = tokens.shape[-1]
-        asking = tokens if wanted is None else pick_tokens(tokens, wanted)
-        query = F.linear(asking, self.qkv.weight[:width], self.q_bias)
+        queried = tokens if wanted is None else gather_tokens(tokens, wanted)
+        query = F.linear(queried, self.qkv.weight[:width], self.q_bias)
         key, value = F.linear(tokens, self.qkv.weight[width:], torch.cat([self.k_bias, self.v_bias])).chunk(2, -1)
         if rotary is not None:
             rotary = rotary.tile(self.heads)
-            query = rotate(query, rotary if wanted is None else pick_tokens(rotary, wanted)).to(value.dtype)
+            query = rotate(query, rotary if wanted is None else gather_tokens(rotary, wanted)).to(value.dtype)
             key = rotate(key, rotary).to(value.dtype)
         return self.proj(attend(query, key, value, self.heads, key_bias))
 
 
 class CrossAttention(nn.Module):
-    """What `tokens` hear from `memory`, to be added to them."""
+    """Attention from `tokens` to `memory`, without the residual."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -113,12 +113,12 @@ class Block(nn.Module):
     def forward(
         self, tokens: Tensor, key_bias: Tensor | None = None, wanted: Tensor | None = None, rotary: Tensor | None = None
     ) -> Tensor:
-        """With `wanted` [B,K], only those tokens are worked out; all are still attended to.
+        """With `wanted` [B,K], only those tokens are computed; all are still attended to.
 
-        `rotary` [B,T,D/heads] is the tokens' places, from `encode_places`.
+        `rotary` [B,T,D/heads] encodes the tokens' positions, from `sincos_encoding`.
         """
-        heard = self.attn(self.norm1(tokens), key_bias, wanted, rotary)
-        tokens = (tokens if wanted is None else pick_tokens(tokens, wanted)) + heard
+        attended = self.attn(self.norm1(tokens), key_bias, wanted, rotary)
+        tokens = (tokens if wanted is None else gather_tokens(tokens, wanted)) + attended
         return tokens + self.mlp(self.norm2(tokens))
 
 

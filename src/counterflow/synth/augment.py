@@ -1,4 +1,4 @@
-"""What light, a lens, a sensor and a codec do to a picture. None of it moves anything."""
+"""Photometric augmentation: lighting, blur, sensor noise and compression. None of it moves anything."""
 
 import math
 
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from counterflow.layers.sampling import window_offsets
 from counterflow.synth.dice import Dice
-from counterflow.synth.motion import sway
+from counterflow.synth.motion import smooth_noise
 
 
 def blur(images: Tensor, streak: Tensor, defocus: Tensor, size: int) -> Tensor:
@@ -25,20 +25,20 @@ def blur(images: Tensor, streak: Tensor, defocus: Tensor, size: int) -> Tensor:
     return blurred.view(count, channels, height, width)
 
 
-def film(dice: Dice, frames: Tensor, times: Tensor, grain: float | None = None) -> Tensor:
-    """Turn ideal frames [B,T,3,H,W] in [0, 1] into uint8 footage [B,T,H,W,3]."""
+def augment(rng: Dice, frames: Tensor, times: Tensor, noise_std: float | None = None) -> Tensor:
+    """From clean frames [B,T,3,H,W] in [0, 1] to augmented uint8 ones [B,T,H,W,3]."""
     scenes, length, _, height, width = frames.shape
     each = (scenes, 1, 1, 1, 1)
-    light = sway(dice, times, 1, 36).view(-1, 1, 6, 6)
+    light = smooth_noise(rng, times, 1, 36).view(-1, 1, 6, 6)
     light = F.interpolate(light, (height, width), mode="bilinear").view(scenes, length, 1, height, width)
-    flicker = dice.log_uniform(0.002, 0.05, *each) * dice.normal(scenes, length, 1, 1, 1)
-    frames = frames * (dice.log_uniform(0.01, 0.35, *each) * light + flicker).exp()
-    frames = torch.lerp(frames, frames.mean(2, keepdim=True), dice.chance(0.12, *each).float())
-    exposure = dice.log_uniform(0.3, 30, *each).clamp(max=1) if grain is None else 1
-    noise = dice.normal(scenes, length, 1, height, width)
-    noise *= dice.log_uniform(0.2, 5, *each) if grain is None else grain * dice.log_uniform(0.7, 1.4, *each)
+    flicker = rng.log_uniform(0.002, 0.05, *each) * rng.normal(scenes, length, 1, 1, 1)
+    frames = frames * (rng.log_uniform(0.01, 0.35, *each) * light + flicker).exp()
+    frames = torch.lerp(frames, frames.mean(2, keepdim=True), rng.chance(0.12, *each).float())
+    exposure = rng.log_uniform(0.3, 30, *each).clamp(max=1) if noise_std is None else 1
+    noise = rng.normal(scenes, length, 1, height, width)
+    noise *= rng.log_uniform(0.2, 5, *each) if noise_std is None else noise_std * rng.log_uniform(0.7, 1.4, *each)
     frames = frames.clamp(0, 1) * (exposure * 255) + noise
-    step = dice.log_uniform(0.3, 14, scenes, 1, 1, 1, 1, 1, 1)
+    step = rng.log_uniform(0.3, 14, scenes, 1, 1, 1, 1, 1, 1)
     frames = _quantise_blocks(frames, step).round().clamp(0, 255)
     return frames.to(torch.uint8).permute(0, 1, 3, 4, 2).contiguous()
 

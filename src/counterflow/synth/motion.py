@@ -12,14 +12,14 @@ from torch import Tensor
 from counterflow.synth.dice import Dice
 
 
-def sway(dice: Dice, times: Tensor, layers: int, channels: int) -> Tensor:
+def smooth_noise(rng: Dice, times: Tensor, layers: int, channels: int) -> Tensor:
     """Smooth random signals [B,L,T,channels] within [-1, 1], which change by about 1 in unit time.
 
     They are bounded so that a scene stays in view for ever: things cross, leave and come back.
     """
     shape = (len(times), layers, 1, channels)
-    pace, phase = dice.log_uniform(0.5, 2, *shape), dice.uniform(0, math.tau, *shape)
-    return torch.sin(pace * times[:, None, :, None] + phase)
+    frequency, phase = rng.log_uniform(0.5, 2, *shape), rng.uniform(0, math.tau, *shape)
+    return torch.sin(frequency * times[:, None, :, None] + phase)
 
 
 @dataclass
@@ -29,30 +29,30 @@ class Motion:
     origin: Tensor  # [B,L,T,2] where the layer's centre is in the picture
     matrix: Tensor  # [B,L,T,2,2] from picture offsets to layer offsets
     wave_vector: Tensor  # [waves,B,L,1,2]
-    wave_push: Tensor  # [waves,B,L,1,2]
+    wave_amplitude: Tensor  # [waves,B,L,1,2]
     wave_phase: Tensor  # [waves,B,L,T,1]
 
     def to_layer(self, xy: Tensor) -> Tensor:
         """Picture positions, broadcast to [B,L,T,2,P], in layer coordinates."""
         uv = self.matrix @ (xy - self.origin[..., None])
-        for vector, push, phase in zip(self.wave_vector, self.wave_push, self.wave_phase, strict=True):
-            uv.addcmul_(push[..., None], _dot(vector, uv).add_(phase[..., None]).sin_())
+        for vector, amplitude, phase in zip(self.wave_vector, self.wave_amplitude, self.wave_phase, strict=True):
+            uv.addcmul_(amplitude[..., None], _dot(vector, uv).add_(phase[..., None]).sin_())
         return uv
 
     def to_picture(self, uv: Tensor) -> Tensor:
         """The inverse of `to_layer`."""
         for wave in reversed(range(len(self.wave_vector))):
-            vector, push = self.wave_vector[wave], self.wave_push[wave][..., None]
+            vector, amplitude = self.wave_vector[wave], self.wave_amplitude[wave][..., None]
             # Undoing a wave is Kepler's equation, which Newton's method solves in a few steps.
-            after, strain = _dot(vector, uv) + self.wave_phase[wave][..., None], _dot(vector, push)
+            after, strain = _dot(vector, uv) + self.wave_phase[wave][..., None], _dot(vector, amplitude)
             before = after
             for _ in range(5):
                 before = before - (before + strain * before.sin() - after) / (1 + strain * before.cos())
-            uv = uv - push * before.sin()
+            uv = uv - amplitude * before.sin()
         return torch.linalg.inv_ex(self.matrix).inverse @ uv + self.origin[..., None]
 
 
-def random_motion(dice: Dice, times: Tensor, centre: Tensor, radius: Tensor, attached: Tensor) -> Motion:
+def random_motion(rng: Dice, times: Tensor, centre: Tensor, radius: Tensor, attached: Tensor) -> Motion:
     """Motion for layers of `radius` [B,L] that rest at `centre` [B,L,2], under a moving camera.
 
     Layer 0 is the background. An `attached` layer rides on the one below it and swings, like a limb.
@@ -60,43 +60,45 @@ def random_motion(dice: Dice, times: Tensor, centre: Tensor, radius: Tensor, att
     scenes, layers = radius.shape
 
     def swing(low: float, high: float, channels: int, count: int = layers) -> Tensor:
-        return dice.log_uniform(low, high, scenes, count, 1, 1) * sway(dice, times, count, channels)
+        return rng.log_uniform(low, high, scenes, count, 1, 1) * smooth_noise(rng, times, count, channels)
 
-    is_object = (torch.arange(layers, device=dice.device) > 0).view(1, -1, 1, 1)
-    freedom = torch.where(is_object, 1.0, dice.uniform(-0.3, 0.6, scenes, 1, 1, 1).clamp(min=0))
+    is_object = (torch.arange(layers, device=rng.device) > 0).view(1, -1, 1, 1)
+    freedom = torch.where(is_object, 1.0, rng.uniform(-0.3, 0.6, scenes, 1, 1, 1).clamp(min=0))
     middle = centre[:, :1, None]
     reach = 2 * middle
     place = centre[:, :, None] - middle + reach * swing(0.06, 0.45, 2) * is_object
     for layer in range(2, layers):
-        joint = 0.7 * radius[:, layer - 1, None, None] * dice.direction(scenes, 1)
+        joint = 0.7 * radius[:, layer - 1, None, None] * rng.direction(scenes, 1)
         rides = place[:, layer - 1] + joint + swing(1, 12, 2, 1)[:, 0]
         place[:, layer] = torch.where(attached[:, layer, None, None], rides, place[:, layer])
 
-    turn = dice.uniform(0, math.tau, scenes, layers, 1, 1) + swing(0.04, 0.8, 1) * freedom
+    angle = rng.uniform(0, math.tau, scenes, layers, 1, 1) + swing(0.04, 0.8, 1) * freedom
     stretch = (swing(0.03, 0.5, 1) + swing(0.03, 0.45, 2)) * freedom
-    axes = _rotation(dice.uniform(0, math.tau, scenes, layers, 1, 1))
-    pose = _rotation(turn) @ axes @ torch.diag_embed(stretch.exp()) @ axes.mT
+    axes = _rotation(rng.uniform(0, math.tau, scenes, layers, 1, 1))
+    pose = _rotation(angle) @ axes @ torch.diag_embed(stretch.exp()) @ axes.mT
 
-    handheld = dice.chance(0.8, scenes, 1, 1, 1)
-    camera = _rotation(swing(0.005, 0.15, 1, 1) * handheld) * (swing(0.01, 0.25, 1, 1) * handheld).exp()[..., None]
-    origin = (camera @ place[..., None])[..., 0] + middle + reach * swing(0.05, 0.3, 2, 1) * handheld
+    camera_moves = rng.chance(0.8, scenes, 1, 1, 1)
+    camera = (
+        _rotation(swing(0.005, 0.15, 1, 1) * camera_moves) * (swing(0.01, 0.25, 1, 1) * camera_moves).exp()[..., None]
+    )
+    origin = (camera @ place[..., None])[..., 0] + middle + reach * swing(0.05, 0.3, 2, 1) * camera_moves
 
     waves = (2, scenes, layers, 1)
-    frequency = dice.log_uniform(0.8, 7, *waves, 1) / radius[:, :, None, None]
-    strain = dice.log_uniform(0.04, 0.42, *waves, 1) * freedom
+    frequency = rng.log_uniform(0.8, 7, *waves, 1) / radius[:, :, None, None]
+    strain = rng.log_uniform(0.04, 0.42, *waves, 1) * freedom
     return Motion(
         origin=origin,
         matrix=torch.linalg.inv_ex(camera @ pose).inverse,
-        wave_vector=dice.direction(*waves) * frequency,
-        wave_push=dice.direction(*waves) * strain / frequency,
-        wave_phase=dice.uniform(0, math.tau, *waves, 1) + dice.uniform(-2, 2, *waves, 1) * times[:, None, :, None],
+        wave_vector=rng.direction(*waves) * frequency,
+        wave_amplitude=rng.direction(*waves) * strain / frequency,
+        wave_phase=rng.uniform(0, math.tau, *waves, 1) + rng.uniform(-2, 2, *waves, 1) * times[:, None, :, None],
     )
 
 
-def steady_motion(origin: Tensor, turn: Tensor, zoom: Tensor) -> Motion:
-    """Rigid layers, with centres at `origin` [B,L,T,2], turned and magnified by `turn` and `zoom` [B,L,T,1]."""
+def rigid_motion(origin: Tensor, angle: Tensor, zoom: Tensor) -> Motion:
+    """Rigid layers, with centres at `origin` [B,L,T,2], turned and magnified by `angle` and `zoom` [B,L,T,1]."""
     no_waves = origin.new_zeros(0)
-    return Motion(origin, _rotation(-turn) / zoom[..., None], no_waves, no_waves, no_waves)
+    return Motion(origin, _rotation(-angle) / zoom[..., None], no_waves, no_waves, no_waves)
 
 
 def _rotation(angle: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The plainest scenes: a camera and one cut-out, each in steady motion that a few numbers describe."""
+"""Rigid scenes: a camera and one cut-out, each moving at a constant velocity."""
 
 from typing import NamedTuple
 
@@ -8,45 +8,45 @@ from torch import Tensor
 
 from counterflow.layers.sampling import pixel_grid
 from counterflow.synth.dice import Dice
-from counterflow.synth.motion import steady_motion
+from counterflow.synth.motion import rigid_motion
 from counterflow.synth.scenes import Scenes
 
 
-class Paces(NamedTuple):
+class Velocities(NamedTuple):
     """What changes from one frame to the next, in B scenes. Shifts are shares of the picture's side."""
 
-    camera: Tensor  # [B,4] the background's shift in x and y, its log magnification, and its turn in radians
-    thing: Tensor  # [B,2] the cut-out's shift against the background
+    camera: Tensor  # [B,4] the background's shift in x and y, its log magnification, and its rotation in radians
+    object: Tensor  # [B,2] the cut-out's shift against the background
 
     @classmethod
-    def random(cls, dice: Dice, count: int, fastest: float) -> "Paces":
-        shift = dice.uniform(-fastest, fastest, 2, count, 2)
-        return cls(torch.cat([shift[0], dice.uniform(-fastest, fastest, count, 2) / 2], 1), shift[1])
+    def random(cls, rng: Dice, count: int, fastest: float) -> "Velocities":
+        shift = rng.uniform(-fastest, fastest, 2, count, 2)
+        return cls(torch.cat([shift[0], rng.uniform(-fastest, fastest, count, 2) / 2], 1), shift[1])
 
 
-class Glides(Scenes):
+class RigidScenes(Scenes):
     """Square scenes of `frames` frames. The cut-out shows only where `present` [B] is true."""
 
     def __init__(
-        self, dice: Dice, photos: Tensor, shapes: Tensor, paces: Paces, present: Tensor, frames: int, side: int
+        self, rng: Dice, photos: Tensor, shapes: Tensor, velocities: Velocities, present: Tensor, frames: int, side: int
     ) -> None:
-        count, times = len(present), torch.arange(frames, device=dice.device) - (frames - 1) / 2
+        count, times = len(present), torch.arange(frames, device=rng.device) - (frames - 1) / 2
         fullest = shapes[(shapes > 0).sum((1, 2, 3)).topk(len(shapes) // 4).indices]
-        super().__init__(dice, photos, fullest, times.expand(count, -1), (side, side), cutouts=1)
+        super().__init__(rng, photos, fullest, times.expand(count, -1), (side, side), cutouts=1)
         self.shapes = self.shapes.where(present[:, None, None, None], -1)
-        self.radius[:, 1] = side * dice.uniform(0.3, 0.45, count)
+        self.radius[:, 1] = side * rng.uniform(0.3, 0.45, count)
         self.solid, self.slide = torch.ones_like(self.solid), torch.zeros_like(self.slide)
         self.textures = F.interpolate(self.textures.float(), 2 * side, mode="bilinear", antialias=True)
-        self.texture_scale = dice.uniform(0.9, 1.4, count, 2, 1, 1, 1) / side
+        self.texture_scale = rng.uniform(0.9, 1.4, count, 2, 1, 1, 1) / side
         self.texture_shift = self.texture_shift / 3
 
-        camera = paces.camera[:, None, None] * times[:, None]
-        shift, zoom, turn = (part.expand(-1, 2, -1, -1) for part in camera.split([2, 1, 1], -1))
-        own = dice.uniform(-0.2, 0.2, count, 1, 2) + paces.thing[:, None] * times[:, None]
+        camera = velocities.camera[:, None, None] * times[:, None]
+        shift, zoom, angle = (part.expand(-1, 2, -1, -1) for part in camera.split([2, 1, 1], -1))
+        own = rng.uniform(-0.2, 0.2, count, 1, 2) + velocities.object[:, None] * times[:, None]
         origin = side * (0.5 + shift + torch.stack([torch.zeros_like(own), own], 1))
-        self.motion = steady_motion(origin, turn, zoom.exp())
+        self.motion = rigid_motion(origin, angle, zoom.exp())
 
     def masks(self) -> Tensor:
         """bool [B,T,H,W]: where the cut-out is."""
-        pixels = pixel_grid(*self.size, device=self.dice.device).flatten(0, 1).T
+        pixels = pixel_grid(*self.size, device=self.rng.device).flatten(0, 1).T
         return (self._front_layer(self.motion.to_layer(pixels)) == 1).unflatten(-1, self.size)

@@ -11,12 +11,12 @@ from torch import Tensor
 
 from counterflow.devices import vector
 from counterflow.layers.sampling import is_inside, pixel_grid
-from counterflow.synth.augment import blur, film
+from counterflow.synth.augment import augment, blur
 from counterflow.synth.dice import Dice
-from counterflow.synth.motion import random_motion, sway
+from counterflow.synth.motion import random_motion, smooth_noise
 
 
-class Backdrop(NamedTuple):
+class Background(NamedTuple):
     """Real footage, to stand behind the cut-outs in place of a photograph."""
 
     frames: Tensor  # uint8 [B,T,H,W,3]
@@ -28,64 +28,64 @@ class Backdrop(NamedTuple):
 class Scenes:
     """A batch of random scenes, seen at `times` [B,T]. Things move some tens of pixels in unit time.
 
-    `photos` is uint8 [*,3,S,S] and `shapes` comes from `random_shapes`; both are on the dice's device.
+    `photos` is uint8 [*,3,S,S] and `shapes` comes from `random_shapes`; both are on `rng.device`.
     """
 
     def __init__(
         self,
-        dice: Dice,
+        rng: Dice,
         photos: Tensor,
         shapes: Tensor,
         times: Tensor,
         size: tuple[int, int],
         cutouts: int = 4,
-        backdrop: Backdrop | None = None,
+        background: Background | None = None,
     ) -> None:
-        self.dice, self.times, self.size, self.backdrop = dice, times, size, backdrop
+        self.rng, self.times, self.size, self.background = rng, times, size, background
         scenes, layers = len(times), cutouts + 1
-        extent = vector(*size[::-1], device=dice.device)
-        centre = dice.uniform(0.1, 0.9, scenes, layers, 2) * extent
+        extent = vector(*size[::-1], device=rng.device)
+        centre = rng.uniform(0.1, 0.9, scenes, layers, 2) * extent
         centre[:, 0] = extent / 2
-        self.radius = dice.log_uniform(0.13, 0.7, scenes, layers) * min(size)
+        self.radius = rng.log_uniform(0.13, 0.7, scenes, layers) * min(size)
         self.radius[:, 0] = min(size) * 0.8
-        attached = dice.chance(0.35, scenes, layers)
-        self.motion = random_motion(dice, times, centre, self.radius, attached)
+        attached = rng.chance(0.35, scenes, layers)
+        self.motion = random_motion(rng, times, centre, self.radius, attached)
 
         # Neighbouring layers often share a photograph, so that colour alone cannot tell them apart.
-        photo = dice.index(len(photos), scenes, layers)
-        photo = torch.where(dice.chance(0.25, scenes, layers), photo.roll(1, 1), photo)
+        photo = rng.index(len(photos), scenes, layers)
+        photo = torch.where(rng.chance(0.25, scenes, layers), photo.roll(1, 1), photo)
         self.textures = photos.index_select(0, photo.flatten())
-        self.texture_scale = dice.log_uniform(0.5, 1.4, scenes, layers, 1, 1, 1) * 2 / photos.shape[-1]
-        self.texture_shift = dice.uniform(-0.55, 0.55, scenes, layers, 1, 2, 1)
-        self.shapes = shapes[dice.index(len(shapes), scenes * cutouts)]
-        self.edge_width = dice.log_uniform(0.8, 2.5, scenes, cutouts, 1, 1)
+        self.texture_scale = rng.log_uniform(0.5, 1.4, scenes, layers, 1, 1, 1) * 2 / photos.shape[-1]
+        self.texture_shift = rng.uniform(-0.55, 0.55, scenes, layers, 1, 2, 1)
+        self.shapes = shapes[rng.index(len(shapes), scenes * cutouts)]
+        self.edge_width = rng.log_uniform(0.8, 2.5, scenes, cutouts, 1, 1)
         # On a thing that turns in depth, the surface slides under the outline and vanishes at its edge.
-        turning = dice.uniform(-0.3, 0.3, scenes, cutouts, 1, 1).clamp(min=0)
-        self.slide = (turning * sway(dice, times, cutouts, 2))[..., None]
+        turning = rng.uniform(-0.3, 0.3, scenes, cutouts, 1, 1).clamp(min=0)
+        self.slide = (turning * smooth_noise(rng, times, cutouts, 2))[..., None]
         # Shadows, smoke and reflections show, but hide nothing and carry no points.
-        self.solid = dice.chance(0.88, scenes, cutouts, 1, 1)
-        if backdrop:  # which has moving things of its own, so most cut-outs are taken away
-            absent = backdrop.shown[:, None] & dice.chance(0.65, scenes, cutouts)
+        self.solid = rng.chance(0.88, scenes, cutouts, 1, 1)
+        if background:  # which has moving things of its own, so most cut-outs are taken away
+            absent = background.shown[:, None] & rng.chance(0.65, scenes, cutouts)
             self.shapes = self.shapes.masked_fill(absent.view(-1, 1, 1, 1), -1)
 
-    def render(self, shutter: Tensor | None = None, grain: float | None = None) -> Tensor:
-        """uint8 footage [B,T,H,W,3]. `shutter` [B,L,T,2] is each layer's streak of motion blur, in pixels.
+    def render(self, motion_blur: Tensor | None = None, noise_std: float | None = None) -> Tensor:
+        """uint8 footage [B,T,H,W,3]. `motion_blur` [B,L,T,2] is each layer's blur vector, in pixels.
 
-        With `grain`, noise is about that many grey levels, and the photographs keep their colours and exposure.
+        With `noise_std`, noise is about that many grey levels, and the photographs keep their colours and exposure.
         """
-        dice, (scenes, length), layers = self.dice, self.times.shape, self.radius.shape[1]
-        uv, colour, alpha = self._layers(opacity=dice.uniform(0.15, 0.45, *self.solid.shape))
-        colour[:, 1:] += self._changing_looks(uv)
-        colour = self._tint(colour) if grain is None else colour / 255
-        painted = torch.cat([colour * (self._folds(uv) * alpha), alpha], 3).unflatten(-1, self.size)
+        rng, (scenes, length), layers = self.rng, self.times.shape, self.radius.shape[1]
+        uv, colour, alpha = self._layers(opacity=rng.uniform(0.15, 0.45, *self.solid.shape))
+        colour[:, 1:] += self._appearance_change(uv)
+        colour = self._colour_jitter(colour) if noise_std is None else colour / 255
+        painted = torch.cat([colour * (self._moving_shading(uv) * alpha), alpha], 3).unflatten(-1, self.size)
 
-        if shutter is None:
-            shutter = torch.zeros_like(self.motion.origin)
-        defocus = dice.log_uniform(0.1, 1, scenes, layers, 1) * dice.log_uniform(0.75, 1.3, scenes, 1, length)
-        soft = ((defocus > 0.45) | (shutter.norm(dim=-1) > 1.5)).nonzero(as_tuple=True)
+        if motion_blur is None:
+            motion_blur = torch.zeros_like(self.motion.origin)
+        defocus = rng.log_uniform(0.1, 1, scenes, layers, 1) * rng.log_uniform(0.75, 1.3, scenes, 1, length)
+        soft = ((defocus > 0.45) | (motion_blur.norm(dim=-1) > 1.5)).nonzero(as_tuple=True)
         if len(soft[0]):
-            painted[soft] = blur(painted[soft], shutter[soft], defocus[soft].clamp(min=0.35), size=9)
-        return film(dice, _composite(painted), self.times, grain)
+            painted[soft] = blur(painted[soft], motion_blur[soft], defocus[soft].clamp(min=0.35), size=9)
+        return augment(rng, _composite(painted), self.times, noise_std)
 
     def render_clean(self) -> Tensor:
         """The same scenes under steady light and through a perfect camera."""
@@ -108,10 +108,10 @@ class Scenes:
         in_front = self._front_layer(self.motion.to_layer(track.mT[:, None])) == layer[:, None]
         return track, in_front & is_inside(track, *self.size), layer
 
-    def trace_backdrop(self, xy: Tensor) -> tuple[Tensor, Tensor]:
-        """Where the places `xy` [B,T,N,2] of the backdrop's frames are in the scene, and whether they show."""
-        assert self.backdrop
-        uv = (xy - self.backdrop.centre[:, :, None]) / self.backdrop.scale[:, None, None, None]
+    def trace_background(self, xy: Tensor) -> tuple[Tensor, Tensor]:
+        """Where the places `xy` [B,T,N,2] of the background's frames are in the scene, and whether they show."""
+        assert self.background
+        uv = (xy - self.background.centre[:, :, None]) / self.background.scale[:, None, None, None]
         track = self.motion.to_picture(uv.mT[:, None])[:, 0]
         return track.mT, (self._front_layer(self.motion.to_layer(track[:, None])) == 0) & is_inside(
             track.mT, *self.size
@@ -119,30 +119,30 @@ class Scenes:
 
     def flow(self, source: int = 0, target: int = 1) -> tuple[Tensor, Tensor]:
         """Dense flow [B,H,W,2] between two frames, and whether each pixel is visible in the target."""
-        xy = pixel_grid(*self.size, device=self.dice.device).flatten(0, 1).expand(len(self.times), -1, -1)
+        xy = pixel_grid(*self.size, device=self.rng.device).flatten(0, 1).expand(len(self.times), -1, -1)
         track, visible, _ = self.trace(xy, torch.full(xy.shape[:2], source, device=xy.device))
         return (track[:, target] - xy).unflatten(1, self.size), visible[:, target].unflatten(1, self.size)
 
     def _layers(self, opacity: Tensor | float) -> tuple[Tensor, Tensor, Tensor]:
         """Each pixel's place on each layer, and the colour and alpha there: [B,L,T,*,P]."""
-        uv = self.motion.to_layer(pixel_grid(*self.size, device=self.dice.device).flatten(0, 1).T.contiguous())
+        uv = self.motion.to_layer(pixel_grid(*self.size, device=self.rng.device).flatten(0, 1).T.contiguous())
         alpha = F.pad(self._coverage(uv) * torch.where(self.solid, 1.0, opacity), (0, 0, 0, 0, 1, 0), value=1.0)
         colour = _sample(self.textures.float(), (uv * self.texture_scale).add_(self.texture_shift))
-        if self.backdrop:
-            frames, centre, scale, shown = self.backdrop
+        if self.background:
+            frames, centre, scale, shown = self.background
             extent = vector(frames.shape[3], frames.shape[2], device=uv.device)[:, None]
             where = (uv[:, 0] * scale[:, None, None, None] + centre[..., None] + 0.5) / extent * 2 - 1
             real = _sample(frames.flatten(0, 1).permute(0, 3, 1, 2).float(), where[:, :, None])[:, :, 0]
             colour[:, 0] = real.where(shown[:, None, None, None], colour[:, 0])
         return uv, colour, alpha[:, :, :, None]
 
-    def _changing_looks(self, uv: Tensor) -> Tensor:
-        """A second pattern [B,L-1,T,1,P] that waxes and wanes on some cut-outs, as looks do when things turn."""
+    def _appearance_change(self, uv: Tensor) -> Tensor:
+        """A second pattern [B,L-1,T,1,P] that fades in and out on some cut-outs, as when objects turn."""
         scenes, cutouts = self.solid.shape[:2]
         green = self.textures.unflatten(0, (scenes, -1))[:, :-1, 1:2].flatten(0, 1).float()
         pattern = _sample(green - green.mean((2, 3), keepdim=True), uv[:, 1:] * self.texture_scale[:, :-1])
-        strength = self.dice.uniform(-0.8, 0.8, scenes, cutouts, 1, 1).clamp(min=0)
-        return pattern.mul_((strength * sway(self.dice, self.times, cutouts, 1))[..., None])
+        strength = self.rng.uniform(-0.8, 0.8, scenes, cutouts, 1, 1).clamp(min=0)
+        return pattern.mul_((strength * smooth_noise(self.rng, self.times, cutouts, 1))[..., None])
 
     def _coverage(self, uv: Tensor) -> Tensor:
         """How much of each position [B,L,T,2,P] each cut-out covers: [B,L-1,T,P]."""
@@ -154,23 +154,25 @@ class Scenes:
         covers = (self._coverage(uv) > 0.5) & self.solid
         return (covers * torch.arange(1, covers.shape[1] + 1, device=uv.device)[:, None, None]).amax(1)
 
-    def _folds(self, uv: Tensor) -> Tensor:
+    def _moving_shading(self, uv: Tensor) -> Tensor:
         """Shading [B,L,T,1,P] that creeps over each surface, as on cloth or fur: it moves, but is not motion."""
-        dice, each = self.dice, (*uv.shape[:2], 1)
-        vectors = dice.direction(*each, 2) * dice.log_uniform(0.08, 0.7, *each, 2, 1)
-        phases = dice.uniform(-3, 3, *each, 2, 1) * (self.times[:, None, :, None, None] + 9)
+        rng, each = self.rng, (*uv.shape[:2], 1)
+        vectors = rng.direction(*each, 2) * rng.log_uniform(0.08, 0.7, *each, 2, 1)
+        phases = rng.uniform(-3, 3, *each, 2, 1) * (self.times[:, None, :, None, None] + 9)
         ripples = (vectors @ uv).add_(phases).sin_()
-        depth = dice.uniform(-0.35, 0.35, *each, 1, 1).clamp(min=0)
+        depth = rng.uniform(-0.35, 0.35, *each, 1, 1).clamp(min=0)
         return (ripples[:, :, :, :1] * ripples[:, :, :, 1:]).mul_(depth).add_(1)
 
-    def _tint(self, colour: Tensor) -> Tensor:
+    def _colour_jitter(self, colour: Tensor) -> Tensor:
         """Give each layer of `colour` [B,L,T,3,P] a contrast, a cast and a brightness that changes."""
-        dice, each = self.dice, (*colour.shape[:2], 1, 1, 1)
-        contrast = dice.log_uniform(0.25, 4, *each).clamp(max=1.1)
-        contrast = contrast * (dice.log_uniform(0.02, 0.4, *each) * sway(dice, self.times, each[1], 1)[..., None]).exp()
-        plain = dice.uniform(0, 1, *each) + 0.1 * dice.normal(*each[:3], 3, 1)
-        shading = dice.log_uniform(0.01, 0.3, *each) * sway(dice, self.times, each[1], 1)[..., None]
-        gain = (shading + 0.12 * dice.normal(*each[:3], 3, 1) + dice.uniform(-0.4, 0.3, *each)).exp()
+        rng, each = self.rng, (*colour.shape[:2], 1, 1, 1)
+        contrast = rng.log_uniform(0.25, 4, *each).clamp(max=1.1)
+        contrast = (
+            contrast * (rng.log_uniform(0.02, 0.4, *each) * smooth_noise(rng, self.times, each[1], 1)[..., None]).exp()
+        )
+        plain = rng.uniform(0, 1, *each) + 0.1 * rng.normal(*each[:3], 3, 1)
+        shading = rng.log_uniform(0.01, 0.3, *each) * smooth_noise(rng, self.times, each[1], 1)[..., None]
+        gain = (shading + 0.12 * rng.normal(*each[:3], 3, 1) + rng.uniform(-0.4, 0.3, *each)).exp()
         return colour.mul_(contrast * gain / 255).add_(plain * (1 - contrast) * gain)
 
 

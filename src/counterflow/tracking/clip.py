@@ -11,7 +11,7 @@ from torch import Tensor
 
 from counterflow.media.video import StillSequence, Video
 from counterflow.tracking.model import MotionModel
-from counterflow.tracking.segments import plan_legs, stitch
+from counterflow.tracking.segments import plan_segments, stitch
 from counterflow.tracking.sweep import Sweep
 from counterflow.tracks.points import Points, as_points, check_inside
 from counterflow.tracks.results import Matches, Tracks
@@ -39,12 +39,12 @@ def track_clip(
         _check_in_clip(latest, video.count_frames(), video)
     if (outside := (anchors.frame < start) | (anchors.frame >= (stop or NO_END))).any():
         raise InputError(f"a point is on frame {anchors.frame[outside][0]}, outside the frames {start}:{stop or ''}")
-    onward, back = plan_legs(anchors, start if backward else None, (stop or NO_END) - 1)
-    model.expect(int((onward.stop.clip(max=end - 1) - onward.start + back.start - back.stop).sum()))
+    forward, back = plan_segments(anchors, start if backward else None, (stop or NO_END) - 1)
+    model.expect(int((forward.stop.clip(max=end - 1) - forward.start + back.start - back.stop).sum()))
     tracks, times = Tracks.blank(video.expected_frames, points, (video.width, video.height)), list[float]()
     # Between two anchors there are two answers. Only a point with several anchors needs room for the second.
     corrected = np.flatnonzero(np.bincount(anchors.point) > 1)
-    spare = Matches.blank(latest + 1, len(corrected))
+    backward_tracks = Matches.blank(latest + 1, len(corrected))
     back = back.where(back.start > back.stop)
 
     def forwards() -> Iterator[tuple[int, np.ndarray]]:
@@ -53,19 +53,21 @@ def track_clip(
             yield index, frame.rgb
 
     def sweeps() -> Generator[None]:
-        for index, legs, found in Sweep(model, onward).run(forwards()):
+        for index, segments, found in Sweep(model, forward).run(forwards()):
             if index >= len(tracks.xy):  # the container promised too few
                 tracks.resize(2 * index)
-            tracks.found.put((index, anchors.point[legs]), found)
+            tracks.found.put((index, anchors.point[segments]), found)
             yield
         _check_in_clip(latest, start + len(times), video)
         if len(back.key):
             numbers = range(back.start.max(), back.stop.min() - 1, -1)
-            for index, legs, found in Sweep(model, back).run(zip(numbers, video.backwards(numbers[0]), strict=False)):
-                point = anchors.point[legs]
+            for index, segments, found in Sweep(model, back).run(
+                zip(numbers, video.backwards(numbers[0]), strict=False)
+            ):
+                point = anchors.point[segments]
                 between = index >= points.frame[point]
                 tracks.found.put((index, point[~between]), found.at(~between))
-                spare.put((index, np.searchsorted(corrected, point[between])), found.at(between))
+                backward_tracks.put((index, np.searchsorted(corrected, point[between])), found.at(between))
                 yield
 
     steps = end - start + (int(back.start.max() - back.stop.min()) + 1 if len(back.key) else 0)
@@ -76,26 +78,30 @@ def track_clip(
     every_time = video.times() if start or stop else np.array(times)
     tracks.resize(len(every_time))
     tracks.time[:] = every_time
-    _pin(tracks.found, spare, points, corrected, math.hypot(video.width, video.height))
+    _apply_anchors(tracks.found, backward_tracks, points, corrected, math.hypot(video.width, video.height))
     return tracks
 
 
-def track_frames(model: MotionModel, frames: Iterable[np.ndarray], asked: Tensor, xy: Tensor) -> tuple[Tensor, Tensor]:
-    """Positions [T,N,2] and visibility [T,N] of the points `xy`, from the frames `asked` onwards."""
-    points = as_points(torch.column_stack([asked, xy]).numpy())
+def track_frames(
+    model: MotionModel, frames: Iterable[np.ndarray], query_frame: Tensor, xy: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Positions [T,N,2] and visibility [T,N] of the points `xy`, from the frames `query_frame` onwards."""
+    points = as_points(torch.column_stack([query_frame, xy]).numpy())
     tracks = track_clip(model, StillSequence(list(frames), "the shot"), points, backward=False)
     return torch.from_numpy(tracks.xy), torch.from_numpy(tracks.visible)
 
 
-def _pin(found: Matches, spare: Matches, points: Points, corrected: np.ndarray, diagonal: float) -> None:
-    """Put every anchor in place, and stitch the forward legs in `found` to the backward ones in `spare`."""
+def _apply_anchors(
+    found: Matches, backward_tracks: Matches, points: Points, corrected: np.ndarray, diagonal: float
+) -> None:
+    """Put every anchor in place, and stitch the forward segments in `found` to `backward_tracks`."""
     point, frame, xy = points.anchors
     found.put((points.frame, np.arange(len(points))), Matches.exact(points.xy))
     for anchor in np.flatnonzero(np.diff(point) == 0) + 1:
         span, column = slice(frame[anchor - 1], frame[anchor] + 1), np.searchsorted(corrected, point[anchor])
         found.put(
             (span, point[anchor]),
-            stitch(found.at((span, point[anchor])), spare.at((span, column)), xy[anchor], diagonal),
+            stitch(found.at((span, point[anchor])), backward_tracks.at((span, column)), xy[anchor], diagonal),
         )
 
 

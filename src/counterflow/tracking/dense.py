@@ -1,4 +1,4 @@
-"""From matches on a grid to an answer for every pixel."""
+"""From matches on a grid to flow for every pixel."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,11 +15,11 @@ from counterflow.layers.sampling import is_inside, pixel_grid, rescale
 
 MIN_SPACING = 4
 REFINED_SHARE = 0.15
-VOTERS = 7  # side of the square of grid points that can outvote its middle
-COLOUR_SCALE = 12.0  # grey levels of difference that cost a voter a factor e
-MISFIT_SCALE = 2.0  # grey levels of mismatch that cost a neighbour a factor e of its weight
-WORST_MISFIT = 15.0  # past this the pixel is probably covered, and its colour says no more
-LOST_ERROR = 1.0  # a grid point less sure than this first hears voters from twice as far
+MEDIAN_WINDOW = 7  # in grid points
+COLOUR_SCALE = 12.0  # grey levels of difference that cost a neighbour a factor e
+PHOTOMETRIC_SCALE = 2.0  # grey levels of mismatch that cost a neighbour a factor e of its weight
+MAX_PHOTOMETRIC_ERROR = 15.0  # past this the pixel is probably covered, and its colour says no more
+LOST_ERROR = 1.0  # a grid point with more error than this is first filtered over twice the distance
 
 
 def plan_grids(height: int, width: int, most: int, device: torch.device) -> tuple[Tensor, Tensor, int]:
@@ -43,24 +43,32 @@ def match_grid(match: Callable[[Tensor], Sequence[Tensor]], coarse: Tensor, fine
     return finer[:, :4].index_copy(0, roughest, answers(fine.flatten(0, 1)[roughest])).unflatten(0, fine.shape[:2])
 
 
-def spread_to_pixels(source: np.ndarray, target: np.ndarray, on_grid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Blend each pixel's nine nearest grid answers, favouring sure ones that share and explain its colour.
+def upsample_matches(source: np.ndarray, target: np.ndarray, on_grid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Blend each pixel's nine nearest grid answers, favouring confident ones that share and explain its colour.
 
-    Plain interpolation would smear motion across the edges of things.
+    Plain interpolation would smear motion across the edges of objects.
     """
     (height, width), device = source.shape[:2], on_grid.device
     uv, visible, error = on_grid[..., :2], on_grid[..., 2], on_grid[..., 3]
-    before, after = (torch.tensor(rgb, device=device).permute(2, 0, 1)[None].float() for rgb in (source, target))
-    colours = F.adaptive_avg_pool2d(before[0], (len(uv), uv.shape[1]))
-    uv = torch.where(error[..., None] > LOST_ERROR, _outvote(uv, error, colours, 2), uv)
-    answers = torch.cat([_outvote(uv, error, colours, 1).permute(2, 0, 1), visible[None], error[None], colours])
+    before, after = (torch.tensor(rgb).permute(2, 0, 1)[None].float() for rgb in (source, target))
+    colours = F.adaptive_avg_pool2d(before[0], (len(uv), uv.shape[1])).to(device)  # MPS pools only by whole factors
+    before, after = before.to(device), after.to(device)
+    uv = torch.where(error[..., None] > LOST_ERROR, _weighted_median_filter(uv, error, colours, 2), uv)
+    answers = torch.cat(
+        [_weighted_median_filter(uv, error, colours, 1).permute(2, 0, 1), visible[None], error[None], colours]
+    )
 
     total, weights = before.new_zeros(4, height, width), before.new_zeros(height, width)
     down, across = _nearest_cells(height, len(uv), device), _nearest_cells(width, uv.shape[1], device)
     for (rows, near_y), (columns, near_x) in product(down, across):
         answer = answers.index_select(1, rows).index_select(2, columns)
-        misfit = F.avg_pool2d((warp(after, answer[None, :2].permute(0, 2, 3, 1)) - before).abs().mean(1), 3, 1, 1)[0]
-        cost = misfit.clamp(max=WORST_MISFIT) / MISFIT_SCALE + (answer[4:] - before[0]).abs().mean(0) / COLOUR_SCALE
+        photometric_error = F.avg_pool2d(
+            (warp(after, answer[None, :2].permute(0, 2, 3, 1)) - before).abs().mean(1), 3, 1, 1
+        )[0]
+        cost = (
+            photometric_error.clamp(max=MAX_PHOTOMETRIC_ERROR) / PHOTOMETRIC_SCALE
+            + (answer[4:] - before[0]).abs().mean(0) / COLOUR_SCALE
+        )
         weight = near_y[:, None] * near_x * (-cost).exp() / (answer[3] + 0.1)
         total.addcmul_(weight, answer[:4])
         weights += weight
@@ -82,13 +90,13 @@ def _nearest_cells(pixels: int, cells: int, device: torch.device) -> list[tuple[
     return [(cell.clamp(0, cells - 1).long(), 1 - (place - cell).abs() / 1.5 + 1e-3) for cell in three]
 
 
-def _outvote(uv: Tensor, error: Tensor, colours: Tensor, stride: int) -> Tensor:
-    """Replace grid flow [h,w,2] that is far from the weighted median of its sure neighbours of like colour."""
-    maps, reach = torch.cat([uv.permute(2, 0, 1), (error[None] + 0.3) ** -2, colours]), stride * (VOTERS // 2)
+def _weighted_median_filter(uv: Tensor, error: Tensor, colours: Tensor, stride: int) -> Tensor:
+    """Replace grid flow [h,w,2] that is far from the weighted median of its confident neighbours of like colour."""
+    maps, reach = torch.cat([uv.permute(2, 0, 1), (error[None] + 0.3) ** -2, colours]), stride * (MEDIAN_WINDOW // 2)
     around = F.pad(maps, [reach] * 4).unfold(1, 2 * reach + 1, 1).unfold(2, 2 * reach + 1, 1)
     around = around[..., ::stride, ::stride].flatten(3)
-    votes = (-(around[3:] - maps[3:, ..., None]).abs().mean(0) / COLOUR_SCALE).exp() * around[2]
+    weights = (-(around[3:] - maps[3:, ..., None]).abs().mean(0) / COLOUR_SCALE).exp() * around[2]
     values, order = around[:2].sort()
-    tally = votes.expand_as(order).gather(3, order).cumsum(3)
-    median = values.gather(3, (tally < tally[..., -1:] / 2).sum(3, keepdim=True))[..., 0].permute(1, 2, 0)
+    cumulative = weights.expand_as(order).gather(3, order).cumsum(3)
+    median = values.gather(3, (cumulative < cumulative[..., -1:] / 2).sum(3, keepdim=True))[..., 0].permute(1, 2, 0)
     return torch.where((uv - median).norm(dim=-1, keepdim=True) > 0.5, median, uv)

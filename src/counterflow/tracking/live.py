@@ -1,11 +1,13 @@
 """Tracking one frame at a time."""
 
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from counterflow.devices import inference
 from counterflow.media.pixels import to_rgb
 from counterflow.tracking.model import Memory, MotionModel
 from counterflow.tracks.points import as_positions, check_inside
@@ -30,7 +32,6 @@ class LiveTracker:
         self._rgb: np.ndarray | None = None
         self._encoded: object = None
 
-    @torch.inference_mode()
     def add(self, points: ArrayLike) -> np.ndarray:
         """Track `points` [N,2] of the last frame given, or of the first if none was. Returns their ids."""
         xy = as_positions(points)
@@ -40,24 +41,28 @@ class LiveTracker:
         else:
             check_inside(xy, self._rgb.shape[1], self._rgb.shape[0])
             self._start(xy)
-        return self._name(len(xy))
+        return self._new_ids(len(xy))
 
-    @torch.inference_mode()
     def drop(self, ids: ArrayLike) -> None:
-        """Stop tracking the points with these ids."""
+        """Stop tracking the points with these ids, or those where a mask over `self.ids` is true."""
+        ids = np.asarray(list(ids) if isinstance(ids, Set) else ids)
+        if ids.dtype == bool:
+            if ids.shape != self.ids.shape:
+                raise InputError(f"a mask needs a value for each of the {len(self.ids)} points, not {list(ids.shape)}")
+            ids = self.ids[ids]
         if unknown := np.setdiff1d(ids, self.ids).tolist():
             raise InputError(f"no point has the id {unknown[0]}")
         keep = ~np.isin(self.ids, ids)
         self.ids = self.ids[keep]
         if self._rgb is None:
             self._waiting = self._waiting[keep]
-        self._memory = {name: value[keep] for name, value in self._memory.items()}
+        with inference(self.model.device):
+            self._memory = {name: value[keep] for name, value in self._memory.items()}
 
     def step(self, frame: ArrayLike) -> Matches:
         """Where the points are in the next frame, in the order of `self.ids`."""
         return self.step_encoded(to_rgb(frame).copy(), None)  # cameras reuse their buffers
 
-    @torch.inference_mode()
     def step_encoded(self, rgb: np.ndarray, encoded: object) -> Matches:
         """`step`, for a uint8 RGB frame that the model may already have encoded."""
         height, width = rgb.shape[:2]
@@ -72,21 +77,21 @@ class LiveTracker:
             xy, self._waiting = self._waiting, self._waiting[:0]
             self._start(xy)
             return Matches.exact(xy)
-        if encoded is None:
-            encoded = self.model.encode(rgb)
-        found = self.model.follow(self._memory, self._encoded, encoded, (height, width))
-        self._rgb, self._encoded = rgb, encoded
-        return Matches(*found.numpy())
+        with inference(self.model.device):
+            encoded = self.model.encode(rgb) if encoded is None else encoded
+            found = self.model.follow(self._memory, self._encoded, encoded, (height, width))
+            self._rgb, self._encoded = rgb, encoded
+            return Matches(*found.numpy())
 
-    @torch.inference_mode()
     def absorb(self, other: "LiveTracker") -> None:
         """Take over the points of a tracker whose last frame was the same. They get new ids."""
         if len(other.ids):
-            self._name(len(other.ids))
+            self._new_ids(len(other.ids))
             self._encoded = other._encoded
-            self._hold(other._memory)
+            with inference(self.model.device):
+                self._hold(other._memory)
 
-    def _name(self, count: int) -> np.ndarray:
+    def _new_ids(self, count: int) -> np.ndarray:
         ids = np.arange(self._next_id, self._next_id + count)
         self.ids, self._next_id = np.concatenate([self.ids, ids]), self._next_id + count
         return ids
@@ -95,9 +100,10 @@ class LiveTracker:
         if len(xy) == 0:
             return
         assert self._rgb is not None
-        if self._encoded is None:
-            self._encoded = self.model.encode(self._rgb)
-        self._hold(self.model.remember(self._encoded, torch.tensor(xy, device=self.model.device)))
+        with inference(self.model.device):
+            if self._encoded is None:
+                self._encoded = self.model.encode(self._rgb)
+            self._hold(self.model.remember(self._encoded, torch.tensor(xy, device=self.model.device)))
 
     def _hold(self, new: Memory) -> None:
         self._memory = {name: _join(self._memory[name], new[name]) for name in new} if self._memory else new

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from counterflow.layers.sampling import is_inside
-from counterflow.tracking.dense import match_grid, plan_grids, spread_to_pixels
+from counterflow.tracking.dense import match_grid, plan_grids, upsample_matches
 
 Encoded = TypeVar("Encoded")
 Memory = dict[str, Any]  # tensors or arrays that a model keeps about its points, which run along the first axis
@@ -31,7 +31,8 @@ class MotionModel(ABC, Generic[Encoded]):
     """Implement `encode` and `match`, and tracking and flow follow. No answer may depend on other points."""
 
     device = torch.device("cpu")
-    flow_points = 40_000  # at most, on the finer grid behind `flow`
+    flow_points = 40_000  # at most, on the finer grid backward `flow`
+    costly_points = False  # each takes passes of its own, so as a teacher it labels few
 
     def expect(self, matches: int) -> None:
         """Told before a job of this many matches, so that a slow model can say how long it will take."""
@@ -73,4 +74,4 @@ class MotionModel(ABC, Generic[Encoded]):
         self.expect_flow(height, width)
         match = partial(self.match, self.encode(source), self.encode(target))
         on_grid = match_grid(match, *plan_grids(height, width, self.flow_points, self.device))
-        return Found(*spread_to_pixels(source, target, on_grid))
+        return Found(*upsample_matches(source, target, on_grid))

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from counterflow.devices import inference
 from counterflow.layers.sampling import pixel_grid
 from counterflow.tracking.model import MotionModel
 from counterflow.tracks.points import check_inside
@@ -10,21 +11,21 @@ from counterflow.tracks.results import Flow, Matches
 from counterflow.utils.errors import InputError
 
 
-@torch.inference_mode()
 def match_pair(model: MotionModel, source: np.ndarray, target: np.ndarray, xy: np.ndarray) -> Matches:
     check_pair(source, target, xy)
     if len(xy) == 0:
         return Matches(xy, np.empty(0, bool), np.empty(0, np.float32))
     model.expect(len(xy))
-    points = torch.tensor(xy, device=model.device)
-    return Matches(*model.match(model.encode(source), model.encode(target), points).numpy())
+    with inference(model.device):
+        points = torch.tensor(xy, device=model.device)
+        return Matches(*model.match(model.encode(source), model.encode(target), points).numpy())
 
 
-@torch.inference_mode()
 def flow_pair(model: MotionModel, source: np.ndarray, target: np.ndarray) -> Flow:
     check_pair(source, target)
-    xy, visible, error = model.flow(source, target).numpy()
-    return Flow(xy - pixel_grid(*source.shape[:2]).numpy(), visible, error)
+    with inference(model.device):
+        xy, visible, error = model.flow(source, target).numpy()
+        return Flow(xy - pixel_grid(*source.shape[:2]).numpy(), visible, error)
 
 
 def check_pair(source: np.ndarray, target: np.ndarray, xy: np.ndarray | None = None) -> None:

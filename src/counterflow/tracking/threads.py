@@ -1,4 +1,4 @@
-"""Keeping every core busy. Small tensors use few cores well, so jobs side by side beat each in turn on all of them."""
+"""Keeping every core busy. Small tensors use few cores well, so jobs in parallel beat each in turn on all cores."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -8,18 +8,18 @@ from typing import TypeVar
 
 import torch
 
+from counterflow.devices import SINGLE_THREADED
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-AHEAD = 3
-MOST_THREADS = 8  # more would only queue for Python's lock
+PREFETCH = 3
+MAX_THREADS = 8  # more would only queue for Python's lock
 
 _counts_to_restore: list[int] = []  # shared, so that of calls that overlap, the last to end restores the first's
 
 
 @contextmanager
-def made_ahead(
-    items: Iterator[Item], prepare: Callable[[Item], Result], share_cores: bool
-) -> Iterator[Iterator[Result]]:
+def prefetch(items: Iterator[Item], prepare: Callable[[Item], Result], share_cores: bool) -> Iterator[Iterator[Result]]:
     """`prepare` of each item, in order. One thread reads the items, which may not be None, and another prepares them.
 
     With `share_cores`, those threads and the caller's each get half of torch's threads.
@@ -30,7 +30,7 @@ def made_ahead(
         return None if (item := read.result()) is None else prepare(item)
 
     def results(reader: ThreadPoolExecutor, maker: ThreadPoolExecutor) -> Iterator[Result]:
-        pending = deque(maker.submit(finish, reader.submit(next, items, None)) for _ in range(AHEAD))
+        pending = deque(maker.submit(finish, reader.submit(next, items, None)) for _ in range(PREFETCH))
         while (result := pending.popleft().result()) is not None:
             pending.append(maker.submit(finish, reader.submit(next, items, None)))
             yield result
@@ -39,10 +39,10 @@ def made_ahead(
         yield results(reader, maker)
 
 
-def side_by_side(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map(job: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> list[Result]:
     """`job` of each item, with torch's threads shared among them."""
     threads = torch.get_num_threads()
-    if (count := min(threads, len(items), MOST_THREADS)) < 2:
+    if (count := min(threads, len(items), MAX_THREADS)) < 2 or device.type in SINGLE_THREADED:
         return [job(item) for item in items]
     with _workers(count, threads // count) as workers:
         return list(workers.map(torch.inference_mode()(job), items))

@@ -1,43 +1,32 @@
-"""Safetensors files that carry their own description. Loading one runs no code."""
+"""A model's weights, with the settings that rebuild its network."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor, nn
+from torch import nn
 
-from counterflow.utils.errors import InputError
-from counterflow.utils.files import PathLike, atomic_path
-
-FORMAT_VERSION = 1
-MODEL_FILE = "model.safetensors"  # in the folder of a training run
-
-
-def save_checkpoint(path: PathLike, tensors: Mapping[str, Tensor], **description: Any) -> None:
-    metadata = {"counterflow": json.dumps({"format_version": FORMAT_VERSION, **description})}
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(
-            save({name: value.to("cpu", copy=True).contiguous() for name, value in tensors.items()}, metadata)
-        )
+from counterflow.devices import seeded
+from counterflow.utils.downloads import fill
+from counterflow.utils.errors import ConfigError, InputError
+from counterflow.utils.files import PathLike
+from counterflow.utils.tensor_files import load_tensors, save_tensors
 
 
 def save_model(path: PathLike, network: nn.Module, kind: str, model: Mapping[str, Any], **notes: Any) -> None:
-    """Half-precision weights, with the `kind` and `model` settings from which the catalog builds their network."""
-    weights = {
-        name: value.half() if value.is_floating_point() else value for name, value in network.state_dict().items()
-    }
-    save_checkpoint(path, weights, kind=kind, model=model, **notes)
+    """Half-precision weights, with the method's `kind` and the `model` config."""
+    state = network.state_dict()
+    weights = {name: value.half() if value.is_floating_point() else value for name, value in state.items()}
+    save_tensors(path, weights, kind=kind, model=model, **notes)
 
 
-def load_checkpoint(path: PathLike) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """A file's tensors and its description."""
+def load_model_file(path: Path, build: Callable[[dict[str, Any]], nn.Module]) -> nn.Module:
+    """The network that `build` makes from the file's `model` config, with the file's weights."""
+    weights, description = load_tensors(path)
     try:
-        with safe_open(path, "pt") as file:
-            description = json.loads((file.metadata() or {})["counterflow"])
-            if description["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer counterflow: upgrade to open it")
-            return {name: file.get_tensor(name) for name in file.keys()}, description  # noqa: SIM118
-    except (SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
-        raise InputError(f"{path} is not a counterflow checkpoint") from error
+        with seeded(0):
+            network = build(description["model"])
+    except (ArithmeticError, AssertionError, ConfigError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"the weights in {path} do not fit the model") from error
+    fill(network, weights, path)
+    return network

@@ -5,8 +5,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,11 +15,13 @@ import torch
 from torch import Tensor, nn
 
 from counterflow.devices import choose_device
-from counterflow.training.checkpoint import MODEL_FILE, load_checkpoint, save_checkpoint, save_model
-from counterflow.training.config import LoopConfig
-from counterflow.training.distributed import first_rank_value, process_group, rank, rank_count
+from counterflow.training.checkpoint import save_model
+from counterflow.training.config import MODEL_FILE, LoopConfig
+from counterflow.training.distributed import broadcast, process_group
 from counterflow.training.optimizer import make_optimizers
 from counterflow.utils.errors import InputError
+from counterflow.utils.tensor_files import load_tensors, save_tensors
+from counterflow.utils.torchrun import ranks
 
 LOG_FILE = "log.jsonl"
 DECAY_SHARE = 0.6  # the last part of the budget, over which the learning rate falls to zero
@@ -37,7 +38,7 @@ class Recipe(nn.Module, ABC):
     model: nn.Module
     config: Any
     origin: dict[str, Any]  # its data and starting point: a run resumes only if they are the same
-    spares_weights = False  # whether a step may leave some trainable weights out of its losses
+    find_unused_parameters = False  # whether a step may leave some trainable weights out of its losses
 
     @property
     def device(self) -> torch.device:
@@ -53,63 +54,59 @@ class Recipe(nn.Module, ABC):
 
     @abstractmethod
     def check(self) -> dict[str, float]:
-        """Scores on held-out data."""
+        """Scores on held-out data. It leaves the model as it was."""
 
     def begin(self) -> None:
         """Called on the training device before a run's first step, but not on resuming."""
 
+    def before_save(self) -> None:
+        """Called on rank 0, without gradients, before each check and checkpoint."""
+
     def after_step(self, progress: float) -> None:
-        """Told the share of the budget spent, once the optimiser has moved the weights."""
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """A block in which new networks get the same first weights every time."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
+        """Called after each optimiser step, with the share of the budget spent."""
 
 
 Report = Callable[[float, dict[str, float] | None], object]
 
 
 def train(recipe: Recipe, loop: LoopConfig, folder: Path, device: str = "auto", report: Report | None = None) -> Path:
-    """Train, or go on from the state in `folder`, and return the path of the model's weights.
+    """Train, or resume from the state in `folder`, and return the path of the model's weights.
 
     `report` gets the share of the budget spent after every step, and a log entry when there is one.
     """
-    with process_group(choose_device(device)) as place:
-        run = _Run(recipe.to(place), loop, folder)
-        losses_of: nn.Module = recipe
-        if rank_count() > 1:
-            losses_of = nn.parallel.DistributedDataParallel(recipe, find_unused_parameters=recipe.spares_weights)
+    with process_group(choose_device(device)) as rank_device:
+        rank, world_size, *_ = ranks()
+        state = _TrainState(recipe.to(rank_device), loop, folder)
+        forward: nn.Module = recipe
+        if world_size > 1:
+            forward = nn.parallel.DistributedDataParallel(recipe, find_unused_parameters=recipe.find_unused_parameters)
         totals, steps_summed = Counter[str](), 0
-        if loop.history and run.step == 0 and rank() == 0:
-            run.save({})
-        while run.progress < 1:
+        if loop.history and state.step == 0 and rank == 0:
+            state.save({})
+        while state.progress < 1:
             started = time.monotonic()
-            seed = np.random.SeedSequence([loop.seed, run.step, rank()]).generate_state(1)
-            losses = losses_of(int(seed[0]), run.step)
+            seed = np.random.SeedSequence([loop.seed, state.step, rank]).generate_state(1)
+            losses = forward(int(seed[0]), state.step)
             stacked = torch.stack(list(losses.values()))
-            run.descend(stacked.sum())
+            state.optimizer_step(stacked.sum())
             totals.update(dict(zip(losses, stacked.tolist(), strict=True)))
             steps_summed += 1
             # Ranks must read one clock, or they would stop at different steps.
-            run.seconds += first_rank_value(time.monotonic() - started, place)
+            state.seconds += broadcast(time.monotonic() - started, rank_device)
             entry = None
-            if rank() == 0 and (run.step % loop.save_every == 0 or run.progress >= 1):
-                entry = run.save({name: total / steps_summed for name, total in totals.items()})
+            if rank == 0 and (state.step % loop.save_every == 0 or state.progress >= 1):
+                entry = state.save({name: total / steps_summed for name, total in totals.items()})
                 totals, steps_summed = Counter(), 0
-            if rank() == 0 and report:
-                report(min(run.progress, 1), entry)
-    return run.model_path
+            if rank == 0 and report:
+                report(min(state.progress, 1), entry)
+    return state.model_path
 
 
 def history_path(folder: Path, step: int) -> Path:
     return folder / f"step-{step}.safetensors"
 
 
-class _Run:
+class _TrainState:
     """Everything that must survive a restart."""
 
     def __init__(self, recipe: Recipe, loop: LoopConfig, folder: Path) -> None:
@@ -131,7 +128,7 @@ class _Run:
         by_time = self.seconds / 60 / self.loop.minutes if self.loop.minutes else 0
         return max(self.step / self.loop.steps, by_time)
 
-    def descend(self, loss: Tensor) -> None:
+    def optimizer_step(self, loss: Tensor) -> None:
         self.recipe.zero_grad()
         loss.backward()
         if not nn.utils.clip_grad_norm_(self.recipe.parameters(), 2.0).isfinite():
@@ -150,6 +147,7 @@ class _Run:
         """Check the model, write it and the state, and return the log entry."""
         self.recipe.eval()
         with torch.no_grad():
+            self.recipe.before_save()
             entry = {"step": self.step, "minutes": self.seconds / 60, **losses, **self.recipe.check()}
         self.recipe.train()
         state = {f"recipe/{name}": value for name, value in self.recipe.state_dict().items()}
@@ -157,7 +155,7 @@ class _Run:
             for weight, slots in optimizer.state_dict()["state"].items():
                 state |= {f"{number}/{weight}/{slot}": value for slot, value in slots.items()}
         config = asdict(self.recipe.config)
-        save_checkpoint(self.state_path, state, identity=self._identity(), step=self.step, seconds=self.seconds)
+        save_tensors(self.state_path, state, identity=self._identity(), step=self.step, seconds=self.seconds)
         for path in [self.model_path, *[history_path(self.model_path.parent, self.step)] * self.loop.history]:
             save_model(path, self.recipe.model, self.recipe.kind, self.recipe.describe(), training=config)
         with self.log_path.open("a") as log:
@@ -168,7 +166,7 @@ class _Run:
         return json.loads(json.dumps({"model": self.recipe.describe(), "seed": self.loop.seed, **self.recipe.origin}))
 
     def _resume(self) -> None:
-        state, description = load_checkpoint(self.state_path)
+        state, description = load_tensors(self.state_path)
         folder = self.state_path.parent
         for name, value in self._identity().items():
             if description.get("identity", {}).get(name) != value:

@@ -1,1 +1,1 @@
-"""Putting a learned representation to work on labels: probes, fine-tuning, and the classifiers they make."""
+"""Putting a learned representation to work on labels: linear probes, fine-tuning, and the classifiers they make."""

@@ -1,17 +1,18 @@
-"""The backbone: all that probing and fine-tuning know of any representation."""
+"""The backbone: all that linear probes and fine-tuning know of any representation."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from counterflow.devices import seeded
 from counterflow.media.video import Video
 from counterflow.media.windows import spread_frames
 from counterflow.synth.dice import Dice
-from counterflow.training.loop import seeded
 
-JOG = 8  # `vary` moves a clip by up to one part in this many of its side
+MAX_SHIFT_DIVISOR = 8  # `augment` shifts a clip by up to one part in this many of its side
 
 
 class Backbone(nn.Module, ABC):
@@ -34,10 +35,12 @@ class Backbone(nn.Module, ABC):
         clip = spread_frames(video, self.config.frames, self.config.side)
         return self.prepare(torch.tensor(clip, device=self.device)[None])[0]
 
-    def vary(self, dice: Dice, prepared: Tensor) -> Tensor:
-        """The same clips, seen a little differently. Never mirrored, since a label may be a direction."""
+    def augment(self, rng: Dice, prepared: Tensor) -> Tensor:
+        """The clips, randomly shifted. Never mirrored, since a label may be a direction."""
         side = prepared.shape[2]
-        x, y = (dice.index(2 * (side // JOG) + 1, 2, len(prepared), 1) - side // JOG).unbind()
+        x, y = (
+            rng.index(2 * (side // MAX_SHIFT_DIVISOR) + 1, 2, len(prepared), 1) - side // MAX_SHIFT_DIVISOR
+        ).unbind()
         cells = torch.arange(side, device=prepared.device)
         moved = prepared.take_along_dim((cells + y).clamp(0, side - 1)[:, None, :, None, None], 2)
         return moved.take_along_dim((cells + x).clamp(0, side - 1)[:, None, None, :, None], 3)
@@ -54,3 +57,6 @@ class Backbone(nn.Module, ABC):
         """The control for every result: the same network, as it was before it learned anything."""
         with seeded(0):
             return type(self)(self.config).to(self.device).train(self.training)
+
+    def beside_untrained(self, score: Callable[[Self], dict[str, float]]) -> dict[str, dict[str, float]]:
+        return {"trained": score(self), "untrained": score(self.untrained())}

@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from counterflow.evaluation.linear_probe import Probe
+from counterflow.evaluation.linear_probe import LinearProbe
 from counterflow.media.video import Video
-from counterflow.training.checkpoint import save_checkpoint
 from counterflow.transfer.backbone import Backbone
+from counterflow.utils.tensor_files import save_tensors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,9 @@ class Classifier(nn.Module):
         self.backbone, self.config, self.head = backbone, config, nn.Linear(config.width, len(config.labels))
 
     @classmethod
-    def from_probe(cls, backbone: Backbone, probe: Probe, labels: list[str], per_patch: bool = False) -> Self:
+    def from_linear_probe(
+        cls, backbone: Backbone, probe: LinearProbe, labels: list[str], per_patch: bool = False
+    ) -> Self:
         classifier = cls(backbone, ClassifierConfig(labels=labels, width=probe.weight.shape[1], per_patch=per_patch))
         classifier.head.load_state_dict(probe._asdict())
         return classifier.to(backbone.device).eval()
@@ -47,8 +49,8 @@ class Classifier(nn.Module):
     @torch.no_grad()
     def label_video(self, video: Video) -> tuple[str, float]:
         """The best label, and its probability."""
-        chance, best = self(self.backbone.prepare_video(video)[None])[0].softmax(0).max(0)
-        return self.config.labels[best], chance.item()
+        probability, best = self(self.backbone.prepare_video(video)[None])[0].softmax(0).max(0)
+        return self.config.labels[best], probability.item()
 
     def mask_video(self, video: Video) -> np.ndarray:
         """uint8 [H,W]: white on the mask of the middle frame."""
@@ -61,4 +63,4 @@ class Classifier(nn.Module):
 
     def save(self, path: Path) -> None:
         # The head has its features' scales folded in, which half precision would blur.
-        save_checkpoint(path, self.state_dict(), kind="classifier", model=self.describe())
+        save_tensors(path, self.state_dict(), kind="classifier", model=self.describe())

@@ -11,13 +11,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from counterflow.data.training_data import DataSplit
 from counterflow.media.folders import find_media, open_each
 from counterflow.media.images import image_files
 from counterflow.media.sources import read_mask
 from counterflow.media.video import Video
 from counterflow.synth.dice import Dice
-from counterflow.synth.rigid import Glides, Paces
-from counterflow.training.material import Supply
+from counterflow.synth.rigid import RigidScenes, Velocities
 from counterflow.transfer.backbone import Backbone
 from counterflow.utils.errors import InputError
 from counterflow.utils.limits import MAX_EXAMPLES, MAX_TABLE_MB
@@ -25,7 +25,7 @@ from counterflow.utils.tables import is_held_out, open_table
 
 HOLD_OUT_EVERY = 4
 MASK_ENDING = ".mask.png"
-FASTEST = 0.3  # of the side, over a whole generated clip
+MAX_SPEED = 0.3  # of the side, over a whole generated clip
 
 
 class Example(NamedTuple):
@@ -90,11 +90,11 @@ def drawn_masks(backbone: Backbone, folder: Path) -> Iterator[tuple[Tensor, Tens
 
 
 @torch.no_grad()
-def generated_masks(backbone: Backbone, supply: Supply, count: int) -> Iterator[tuple[Tensor, Tensor]]:
+def generated_masks(backbone: Backbone, split: DataSplit, count: int) -> Iterator[tuple[Tensor, Tensor]]:
     """The same, for a cut-out that moves over a moving photograph. Held-out ones have photographs of their own."""
-    dice, frames, half = Dice(0, backbone.device), backbone.config.frames, len(supply.photos) // 2
+    rng, frames, half = Dice(0, backbone.device), backbone.config.frames, len(split.photos) // 2
     for number in range(count):
-        photos = supply.photos[:half] if number % HOLD_OUT_EVERY == 1 else supply.photos[half:]
-        paces, present = Paces.random(dice, 1, FASTEST / frames), dice.chance(1, 1)
-        scene = Glides(dice, photos, supply.shapes, paces, present, frames, backbone.config.side)
+        photos = split.photos[:half] if number % HOLD_OUT_EVERY == 1 else split.photos[half:]
+        velocities, present = Velocities.random(rng, 1, MAX_SPEED / frames), rng.chance(1, 1)
+        scene = RigidScenes(rng, photos, split.shapes, velocities, present, frames, backbone.config.side)
         yield backbone.prepare(scene.render_clean())[0].cpu(), scene.masks()[0, frames // 2].cpu()

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from counterflow.evaluation.intervals import Interval, mean_interval, percent_interval
-from counterflow.evaluation.linear_probe import fit_classes
+from counterflow.evaluation.linear_probe import fit_classifier
 from counterflow.media.folders import open_each
 from counterflow.training.config import LoopConfig
 from counterflow.training.loop import train
@@ -21,15 +21,15 @@ from counterflow.transfer.recipe import FineTuning, FineTuningRecipe
 from counterflow.utils.errors import InputError
 from counterflow.utils.progress import Progress, reporting
 
-BATCH = 32
+BATCH_SIZE = 32
 LEARNING_RATE = 2e-3
-MOST_PATCHES = 40_000
+MAX_PATCHES = 40_000
 
 
 class Fitted(NamedTuple):
     classifier: Classifier
     score: Interval  # in percent
-    learned_from: int
+    trained_on: int
     held_out: int
 
 
@@ -45,25 +45,25 @@ def fit_labels(
     labels = torch.tensor([names.index(examples[path].label) for path in read])
     held_out, prepared = torch.tensor([examples[path].held_out for path in read]), torch.stack(list(read.values()))
 
-    def probe() -> tuple[Classifier, Tensor]:
+    def fit_linear_probe() -> tuple[Classifier, Tensor]:
         features = _in_batches(backbone.eval().pooled, prepared, backbone.device)
-        fitted = fit_classes(features[~held_out], labels[~held_out], len(names))
-        return Classifier.from_probe(backbone, fitted, names), fitted(features[held_out]).argmax(1)
+        fitted = fit_classifier(features[~held_out], labels[~held_out], len(names))
+        return Classifier.from_linear_probe(backbone, fitted, names), fitted(features[held_out]).argmax(1)
 
     def report(share: float, _: object) -> None:
         if progress:
             progress(len(examples) + round(share * steps), total)
 
-    classifier, answers = probe()
+    classifier, predictions = fit_linear_probe()
     if steps:
         loop = LoopConfig(steps=steps, learning_rate=LEARNING_RATE, warmup_steps=1 + steps // 10, save_every=steps)
         config = FineTuning(loop=loop, model=classifier.config)
         recipe = FineTuningRecipe(config, backbone, prepared[~held_out], labels[~held_out])
         with tempfile.TemporaryDirectory() as scratch:
             train(recipe, loop, Path(scratch), str(backbone.device), report)
-        classifier, answers = probe()
-    score = percent_interval(int((answers == labels[held_out]).sum()), len(answers))
-    return Fitted(classifier, score, len(read) - len(answers), len(answers))
+        classifier, predictions = fit_linear_probe()
+    score = percent_interval(int((predictions == labels[held_out]).sum()), len(predictions))
+    return Fitted(classifier, score, len(read) - len(predictions), len(predictions))
 
 
 def fit_masks(backbone: Backbone, examples: Iterable[tuple[Tensor, Tensor]]) -> Fitted:
@@ -75,12 +75,12 @@ def fit_masks(backbone: Backbone, examples: Iterable[tuple[Tensor, Tensor]]) -> 
     held_out = torch.arange(len(masks)) % HOLD_OUT_EVERY == 1
     patches = _in_batches(backbone.patches, prepared[~held_out], backbone.device)
     inside = F.adaptive_avg_pool2d(masks[~held_out].float(), (patches.shape[1], patches.shape[2])).flatten() > 0.5
-    some = torch.randperm(len(inside), generator=torch.Generator().manual_seed(0))[:MOST_PATCHES]
-    probe = fit_classes(patches.flatten(0, 2)[some], inside[some].long(), 2)
+    some = torch.randperm(len(inside), generator=torch.Generator().manual_seed(0))[:MAX_PATCHES]
+    probe = fit_classifier(patches.flatten(0, 2)[some], inside[some].long(), 2)
     # Even odds would mark too little of a small, doubtful mask, so the cut is put where the overlap is best.
     margins, order = probe(patches.flatten(0, 2)).diff()[:, 0].sort(descending=True)
     probe.bias[1] -= margins[(inside[order].cumsum(0) / (inside.sum() + (~inside[order]).cumsum(0))).argmax()]
-    classifier = Classifier.from_probe(backbone, probe, ["outside", "inside"], per_patch=True)
+    classifier = Classifier.from_linear_probe(backbone, probe, ["outside", "inside"], per_patch=True)
     found = _in_batches(lambda part: classifier.mask(part, *masks.shape[1:]), prepared[held_out], backbone.device)
     both, either = ((found & masks[held_out]).sum((1, 2)), (found | masks[held_out]).sum((1, 2)))
     return Fitted(classifier, mean_interval(100 * (both / either).nan_to_num(1)), len(patches), len(found))
@@ -88,4 +88,4 @@ def fit_masks(backbone: Backbone, examples: Iterable[tuple[Tensor, Tensor]]) -> 
 
 @torch.no_grad()
 def _in_batches(work: Callable[[Tensor], Tensor], items: Tensor, device: torch.device) -> Tensor:
-    return torch.cat([work(part.to(device)).cpu() for part in items.split(BATCH)])
+    return torch.cat([work(part.to(device)).cpu() for part in items.split(BATCH_SIZE)])

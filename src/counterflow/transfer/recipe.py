@@ -6,9 +6,10 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
+from counterflow.devices import seeded
 from counterflow.synth.dice import Dice
 from counterflow.training.config import LoopConfig
-from counterflow.training.loop import Recipe, seeded
+from counterflow.training.loop import Recipe
 from counterflow.transfer.backbone import Backbone
 from counterflow.transfer.classifier import Classifier, ClassifierConfig
 
@@ -24,7 +25,7 @@ class FineTuning:
 
 class FineTuningRecipe(Recipe):
     kind = "classifier"
-    spares_weights = True
+    find_unused_parameters = True
     model: Classifier
     config: FineTuning
 
@@ -38,10 +39,10 @@ class FineTuningRecipe(Recipe):
         return self.model.describe()
 
     def forward(self, seed: int, step: int) -> dict[str, Tensor]:
-        dice, backbone = Dice(seed, self.device), self.model.backbone
-        chosen = dice.index(len(self.labels), self.config.clips).cpu()
-        features = backbone.pooled(backbone.vary(dice, self.prepared[chosen].to(self.device)))
-        logits = self.model.head(dice.dropout(F.batch_norm(features, None, None, training=True), DROPOUT))
+        rng, backbone = Dice(seed, self.device), self.model.backbone
+        chosen = rng.index(len(self.labels), self.config.clips).cpu()
+        features = backbone.pooled(backbone.augment(rng, self.prepared[chosen].to(self.device)))
+        logits = self.model.head(rng.dropout(F.batch_norm(features, None, None, training=True), DROPOUT))
         return {"labelling": F.cross_entropy(logits, self.labels[chosen].to(self.device), label_smoothing=SMOOTHING)}
 
     def check(self) -> dict[str, float]:

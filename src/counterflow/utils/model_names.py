@@ -6,16 +6,9 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-from counterflow.utils.errors import InputError
+from counterflow.utils.errors import ConfigError, InputError
 
 Config = TypeVar("Config")
-MOTION_MODELS = ("fast", "cwm-small", "opt-cwm", "opt-cwm-distilled", "dis", "lucas-kanade", "no-motion")
-
-
-def check_model_name(model: str) -> None:
-    """Catch a mistyped motion model before anything slow is done."""
-    if (name := split_name(model)[0]) not in MOTION_MODELS and not Path(name).exists():
-        raise InputError(f"model {name} is neither a file nor one of: {', '.join(MOTION_MODELS)}")
 
 
 def split_name(model: str) -> tuple[str, str]:
@@ -40,7 +33,10 @@ def apply_options(config: Config, options: str, presets: Mapping[str, str]) -> C
         if key not in hints:
             raise InputError(f"{key} is not an option of this model: it takes {', '.join([*presets, *hints])}")
         changes[key] = _parse(key, text, hints[key])
-    return replace(config, **changes)  # type: ignore[type-var]
+    try:
+        return replace(config, **changes)  # type: ignore[type-var]
+    except ConfigError as error:
+        raise InputError(str(error)) from error
 
 
 def _parse(key: str, text: str, hint: Any) -> Any:

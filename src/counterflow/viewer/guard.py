@@ -6,7 +6,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MOST_BODY_BYTES = 1_000_000
+MAX_BODY_BYTES = 1_000_000
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -34,6 +34,6 @@ class Guard:
         is_ours = host in self.hosts and headers.get("origin", f"http://{host}") == f"http://{host}"
         if not is_ours or not secrets.compare_digest(token.encode(errors="replace"), self.token.encode()):
             app = PlainTextResponse("Open the address that counterflow view printed.", 403)
-        elif "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MOST_BODY_BYTES:
+        elif "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             app = PlainTextResponse("The request is too large.", 413)
         await app(scope, receive, send_marked)

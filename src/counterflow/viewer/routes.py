@@ -19,7 +19,7 @@ from counterflow.utils.errors import InputError
 from counterflow.viewer.frames import Frames, as_jpeg
 from counterflow.viewer.workbench import LOADING, Workbench
 
-MOST_BINS, MOST_FRAMES = 8192, 256
+MAX_BINS, MAX_FRAMES = 8192, 256
 PROBE_GAP = 3  # frames
 
 
@@ -54,12 +54,12 @@ def make_routes(bench: Workbench) -> list[BaseRoute]:
     def tracks(request: Request) -> Response:
         """float32 [T,N,4]: x, y, the state and the expected error."""
         first, stop = request.path_params["first"], request.path_params["stop"]
-        revision, found = bench.window(first, min(stop, first + MOST_FRAMES))
+        revision, found = bench.window(first, min(stop, first + MAX_FRAMES))
         table = np.dstack([found.xy, bench.states(found), found.error]).astype("<f4")
         return Response(table.tobytes(), headers={"Revision": str(revision)})
 
     def timeline(request: Request) -> Response:
-        bins = min(max(1, request.path_params["bins"]), MOST_BINS)
+        bins = min(max(1, request.path_params["bins"]), MAX_BINS)
         return Response(b"".join(bench.timeline(id_, bins).tobytes() for id_ in _ids(request)))
 
     def doubt(request: Request) -> Response:
@@ -69,6 +69,7 @@ def make_routes(bench: Workbench) -> list[BaseRoute]:
     def counterfactual(request: Request) -> Response:
         with LOADING:
             from counterflow.catalog import load_counterfactual
+            from counterflow.devices import inference
             from counterflow.jobs.figures import counterfactual_panels
 
         source, last = request.path_params["number"], video.count_frames() - 1
@@ -80,9 +81,10 @@ def make_routes(bench: Workbench) -> list[BaseRoute]:
             :: 1 if source < target else -1
         ]
         model = load_counterfactual("cwm-small", bench.device)
-        marked, revealed, *rest = counterfactual_panels("", model, pair[0], pair[1], found.xy.tolist())
+        with inference(model.device):
+            probed, revealed, *rest = counterfactual_panels("", model, pair[0], pair[1], found.xy.tolist())
         panels = [
-            marked._replace(caption=f"Frame {source}, probed"),
+            probed._replace(caption=f"Frame {source}, probed"),
             revealed._replace(caption=f"Revealed of {target}"),
             *rest,
         ]

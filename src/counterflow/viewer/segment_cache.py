@@ -1,4 +1,4 @@
-"""Every leg that has been tracked. A leg depends on its anchor alone, so edits and undo reuse all they can."""
+"""Every segment that has been tracked. A segment depends on its anchor alone, so edits and undo reuse all they can."""
 
 import time
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ _keys = count()
 
 
 @dataclass(eq=False)
-class Leg:
+class Segment:
     """Row i is i frames from the anchor, and holds x, y, visibility and error."""
 
     name: str  # in the store
@@ -42,41 +42,43 @@ class Leg:
         return found
 
 
-class Ledger:
+class SegmentCache:
     def __init__(self, store: Store, model: str, length: int, diagonal: float) -> None:
         self.store, self.model, self.length, self.diagonal = store, model, length, diagonal
-        self.legs: dict[tuple[Anchor, int], Leg] = {}
-        self._stitched: dict[tuple[Leg, Leg], tuple[tuple[int, int], Matches]] = {}
-        self._unsaved: dict[Leg, tuple[int, int]] = {}
+        self.segments: dict[tuple[Anchor, int], Segment] = {}
+        self._stitched: dict[tuple[Segment, Segment], tuple[tuple[int, int], Matches]] = {}
+        self._unsaved: dict[Segment, tuple[int, int]] = {}
         self._saved_at = time.monotonic()
 
     def plan(self, points: Iterable[Point]) -> None:
-        """Hold the legs that these points need, and no others."""
+        """Hold the segments that these points need, and no others."""
         self.save()
-        old, self.legs, self._stitched = self.legs, {}, {}
-        for leg in old.values():
-            leg.needed = 0
+        old, self.segments, self._stitched = self.segments, {}, {}
+        for segment in old.values():
+            segment.needed = 0
         for point in points:
             frames = [0, *(anchor[0] for anchor in point.anchors), self.length - 1]
             for place, anchor in enumerate(point.anchors, 1):
                 for key in ((anchor, 1), (anchor, -1)):
-                    leg = self.legs[key] = self.legs.get(key) or old.get(key) or self._load(*key)
-                    leg.needed = max(leg.needed, abs(frames[place + leg.direction] - anchor[0]) + 1)
+                    segment = self.segments[key] = self.segments.get(key) or old.get(key) or self._load(*key)
+                    segment.needed = max(segment.needed, abs(frames[place + segment.direction] - anchor[0]) + 1)
 
-    def unfinished(self) -> list[Leg]:
-        return [leg for leg in self.legs.values() if leg.known < leg.needed]
+    def unfinished(self) -> list[Segment]:
+        return [segment for segment in self.segments.values() if segment.known < segment.needed]
 
-    def record(self, legs: Iterable[Leg], frame: int, found: Matches) -> None:
-        for leg, row in zip(legs, np.column_stack([found.xy, found.visible, found.error]), strict=True):
-            leg.write(step := abs(frame - leg.anchor[0]), row[None])
-            first, stop = self._unsaved.get(leg, (step, step))
-            self._unsaved[leg] = min(first, step), max(stop, step + 1)
+    def record(self, segments: Iterable[Segment], frame: int, found: Matches) -> None:
+        for segment, row in zip(segments, np.column_stack([found.xy, found.visible, found.error]), strict=True):
+            segment.write(step := abs(frame - segment.anchor[0]), row[None])
+            first, stop = self._unsaved.get(segment, (step, step))
+            self._unsaved[segment] = min(first, step), max(stop, step + 1)
         if time.monotonic() - self._saved_at > SAVE_SECONDS:
             self.save()
 
     def save(self) -> None:
         spans = self._unsaved.items()
-        self.store.add_pieces([(leg.name, a, leg.rows[a:b].astype("<f4").tobytes()) for leg, (a, b) in spans])
+        self.store.add_pieces(
+            [(segment.name, a, segment.rows[a:b].astype("<f4").tobytes()) for segment, (a, b) in spans]
+        )
         self._unsaved, self._saved_at = {}, time.monotonic()
 
     def track(self, point: Point, first: int, stop: int) -> Matches:
@@ -89,22 +91,22 @@ class Ledger:
             if before and after:
                 part = self._stitch(before, after).at(slice(low - before[0], high - before[0]))
             else:
-                part = self.legs[(before, 1) if before else (after or point.anchors[0], -1)].along(low, high)
+                part = self.segments[(before, 1) if before else (after or point.anchors[0], -1)].along(low, high)
             found.put(slice(low - first, high - first), part)
         return found
 
     def _stitch(self, before: Anchor, after: Anchor) -> Matches:
-        legs = self.legs[before, 1], self.legs[after, -1]
-        known = legs[0].known, legs[1].known
-        if legs not in self._stitched or self._stitched[legs][0] != known:
-            ahead, behind = (leg.along(before[0], after[0] + 1) for leg in legs)
-            self._stitched[legs] = known, stitch(ahead, behind, np.array(after[1:], np.float32), self.diagonal)
-        return self._stitched[legs][1]
+        segments = self.segments[before, 1], self.segments[after, -1]
+        known = segments[0].known, segments[1].known
+        if segments not in self._stitched or self._stitched[segments][0] != known:
+            forward, backward = (segment.along(before[0], after[0] + 1) for segment in segments)
+            self._stitched[segments] = known, stitch(forward, backward, np.array(after[1:], np.float32), self.diagonal)
+        return self._stitched[segments][1]
 
-    def _load(self, anchor: Anchor, direction: int) -> Leg:
-        leg = Leg(ascii((self.model, *anchor, direction)), anchor, direction, needed=self.length)
-        leg.write(0, np.array([[*anchor[1:], 1, 0]]))
-        for first, rows in self.store.pieces(leg.name):
-            leg.write(first, np.frombuffer(rows, "<f4").reshape(-1, 4))
-        leg.needed = 0
-        return leg
+    def _load(self, anchor: Anchor, direction: int) -> Segment:
+        segment = Segment(ascii((self.model, *anchor, direction)), anchor, direction, needed=self.length)
+        segment.write(0, np.array([[*anchor[1:], 1, 0]]))
+        for first, rows in self.store.pieces(segment.name):
+            segment.write(first, np.frombuffer(rows, "<f4").reshape(-1, 4))
+        segment.needed = 0
+        return segment

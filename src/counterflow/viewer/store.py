@@ -61,10 +61,10 @@ class Store:
     def undo_from(self, number: int) -> None:
         self._write(("UPDATE edits SET undone = number >= ?", [(number,)]))
 
-    def pieces(self, leg: str) -> list[tuple[int, bytes]]:
+    def pieces(self, segment: str) -> list[tuple[int, bytes]]:
         with self._reporting():
             return self.database.execute(
-                "SELECT first, rows FROM pieces WHERE leg = ? ORDER BY rowid", (leg,)
+                "SELECT first, rows FROM pieces WHERE leg = ? ORDER BY rowid", (segment,)
             ).fetchall()
 
     def add_pieces(self, pieces: list[tuple[str, int, bytes]]) -> None:

@@ -19,11 +19,11 @@ from counterflow.utils.files import cache_folder, check_outputs, file_identity
 from counterflow.utils.limits import MAX_VIEWED_POINTS, MAX_VIEWED_POSITIONS
 from counterflow.utils.model_names import split_name
 from counterflow.viewer.document import Anchor, Changes, Document, Point
-from counterflow.viewer.segment_cache import Ledger
+from counterflow.viewer.segment_cache import SegmentCache
 from counterflow.viewer.store import Store
 
 if TYPE_CHECKING:
-    from counterflow.viewer.worker import Lane
+    from counterflow.viewer.worker import Worker
 
 LOADING = threading.Lock()  # two threads that import torch at once can deadlock
 DOUBTFUL_ERROR = 0.002  # of the picture's diagonal, and at least a pixel
@@ -49,16 +49,16 @@ class Workbench:
         self.store = Store(work, f"{video.width}x{video.height}, {video.expected_frames} frames, {size} bytes")
         self.document, self.lock = Document(self.store), threading.Condition()
         self.revision, self.paused, self.closed, self.failure = 0, False, False, ""
-        self._lanes: list[threading.Thread] = []
+        self._workers: list[threading.Thread] = []
 
     @cached_property
-    def ledger(self) -> Ledger:
+    def cache(self) -> SegmentCache:
         """Made on first use, since counting some files' frames takes a whole pass."""
         weights = Path(split_name(self.model)[0])
         model = ascii([self.model, [one[1:] for one in file_identity([weights] * weights.exists())]])
-        ledger = Ledger(self.store, model, self.video.count_frames(), self.diagonal)
-        ledger.plan(self.document.points.values())
-        return ledger
+        cache = SegmentCache(self.store, model, self.video.count_frames(), self.diagonal)
+        cache.plan(self.document.points.values())
+        return cache
 
     def add(self, frame: int, places: Sequence[Sequence[float]], name: str = "") -> list[int]:
         """New points, named `name` and numbered if there are several or if it is taken."""
@@ -107,21 +107,21 @@ class Workbench:
     def pause(self, paused: bool) -> None:
         with self.lock:
             self.paused, self.failure = paused, ""
-            self.ledger.save()
+            self.cache.save()
             self.lock.notify_all()
 
     def status(self, known_revision: int = -1) -> dict[str, Any]:
         """Points are left out if the caller has them already. The first call starts the tracking threads."""
         with self.lock:
-            legs, document = self.ledger.legs.values(), self.document
-            if not self._lanes:
-                self._lanes = [threading.Thread(target=self._drive, args=(way,), daemon=True) for way in (1, -1)]
-                for lane in self._lanes:
-                    lane.start()
+            segments, document = self.cache.segments.values(), self.document
+            if not self._workers:
+                self._workers = [threading.Thread(target=self._run_worker, args=(way,), daemon=True) for way in (1, -1)]
+                for worker in self._workers:
+                    worker.start()
             status = {"revision": self.revision, "paused": self.paused, "failure": self.failure}
             status |= {
-                "done": sum(min(leg.known, leg.needed) - 1 for leg in legs),
-                "total": sum(leg.needed - 1 for leg in legs),
+                "done": sum(min(segment.known, segment.needed) - 1 for segment in segments),
+                "total": sum(segment.needed - 1 for segment in segments),
             }
             status |= {"canUndo": document.done > 0, "canRedo": document.done < len(document.edits)}
             if known_revision != self.revision:
@@ -131,15 +131,15 @@ class Workbench:
     def window(self, first: int, stop: int) -> tuple[int, Matches]:
         """The revision, and every point's track [T,N] over some frames."""
         with self.lock:
-            first, stop = max(0, min(first, self.ledger.length)), max(0, first, min(stop, self.ledger.length))
+            first, stop = max(0, min(first, self.cache.length)), max(0, first, min(stop, self.cache.length))
             found = Matches.blank(stop - first, len(self.document.points))
             for column, point in enumerate(self.document.points.values()):
-                found.put(np.s_[:, column], self.ledger.track(point, first, stop))
+                found.put(np.s_[:, column], self.cache.track(point, first, stop))
             return self.revision, found
 
     def track(self, id: int) -> Matches:
         with self.lock:
-            return self.ledger.track(self.document.point(id), 0, self.ledger.length)
+            return self.cache.track(self.document.point(id), 0, self.cache.length)
 
     def states(self, found: Matches) -> np.ndarray:
         tests = [np.isnan(found.error), ~found.visible, found.error > self.doubtful_error]
@@ -160,17 +160,17 @@ class Workbench:
     def tracks(self) -> Tracks:
         with self.lock:
             points = as_points({point.name: point.anchors for point in self.document.points.values()})
-            found = self.window(0, self.ledger.length)[1]
+            found = self.window(0, self.cache.length)[1]
         return Tracks(**vars(found), time=self.video.times(), points=points, size=(self.video.width, self.video.height))
 
     def close(self) -> None:
         with self.lock:
             self.closed = True
             self.lock.notify_all()
-        for lane in self._lanes:
-            lane.join()
-        if self._lanes:
-            self.ledger.save()
+        for worker in self._workers:
+            worker.join()
+        if self._workers:
+            self.cache.save()
         self.store.close()
         if not self.document.edits:
             self.store.path.unlink()
@@ -178,44 +178,44 @@ class Workbench:
     def _anchor(self, frame: int, xy: Sequence[float]) -> Anchor:
         place = as_positions([xy])
         check_inside(place, self.video.width, self.video.height)
-        if not 0 <= frame < self.ledger.length:
-            raise InputError(f"a point is on frame {frame}, but the video has frames 0 to {self.ledger.length - 1}")
+        if not 0 <= frame < self.cache.length:
+            raise InputError(f"a point is on frame {frame}, but the video has frames 0 to {self.cache.length - 1}")
         return int(frame), float(place[0, 0]), float(place[0, 1])
 
     def _apply(self, changes: Changes) -> None:
-        most = min(MAX_VIEWED_POINTS, MAX_VIEWED_POSITIONS // self.ledger.length)
+        most = min(MAX_VIEWED_POINTS, MAX_VIEWED_POSITIONS // self.cache.length)
         if sum(point is not None for point in {**self.document.points, **changes}.values()) > most:
             raise InputError(f"the viewer holds up to {most:,} points of this video: use track for more")
         self.document.apply(changes)
         self._replan()
 
     def _replan(self) -> None:
-        self.ledger.plan(self.document.points.values())
+        self.cache.plan(self.document.points.values())
         self.revision += 1
         self.pause(False)
 
-    def _drive(self, direction: int) -> None:
+    def _run_worker(self, direction: int) -> None:
         def has_work() -> bool:
-            return not self.paused and any(leg.direction == direction for leg in self.ledger.unfinished())
+            return not self.paused and any(segment.direction == direction for segment in self.cache.unfinished())
 
         def is_interrupted() -> bool:
             return self.closed or self.paused or self.revision != revision
 
-        lane = None
+        worker = None
         while not self.closed:
             try:
-                lane, revision = lane or self._open_lane(direction), self.revision
-                lane.work(self.lock, is_interrupted)
+                worker, revision = worker or self._open_worker(direction), self.revision
+                worker.work(self.lock, is_interrupted)
                 with self.lock:
-                    self.ledger.save()
+                    self.cache.save()
             except Exception as error:  # shown in the page, where the user can try again
-                lane, self.paused, self.failure = None, True, str(error) or repr(error)
+                worker, self.paused, self.failure = None, True, str(error) or repr(error)
             with self.lock:
                 self.lock.wait_for(lambda: self.closed or has_work())
 
-    def _open_lane(self, direction: int) -> "Lane":
+    def _open_worker(self, direction: int) -> "Worker":
         with LOADING:
             from counterflow.catalog import load_model
-            from counterflow.viewer.worker import Lane
+            from counterflow.viewer.worker import Worker
 
-            return Lane(load_model(self.model, self.device), self.video, self.ledger, direction)
+            return Worker(load_model(self.model, self.device), self.video, self.cache, direction)

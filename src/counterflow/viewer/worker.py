@@ -1,4 +1,4 @@
-"""A thread that tracks whatever legs are unfinished in one direction."""
+"""A thread that tracks whatever segments are unfinished in one direction."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -9,36 +9,36 @@ import numpy as np
 
 from counterflow.media.video import Video
 from counterflow.tracking.model import MotionModel
-from counterflow.tracking.segments import Legs
+from counterflow.tracking.segments import Segments
 from counterflow.tracking.sweep import Sweep
 from counterflow.utils.errors import InputError
-from counterflow.viewer.segment_cache import Ledger, Leg
+from counterflow.viewer.segment_cache import Segment, SegmentCache
 
 
-class Lane:
-    """The newest legs go first, so a click shows its track at once.
+class Worker:
+    """The newest segments go first, so a click shows its track at once.
 
     When they catch up with older ones, the two go on together, and each frame is encoded once for both.
     """
 
-    def __init__(self, model: MotionModel, video: Video, ledger: Ledger, direction: int) -> None:
-        self.model, self.video, self.ledger, self.direction = model, video, ledger, direction
+    def __init__(self, model: MotionModel, video: Video, cache: SegmentCache, direction: int) -> None:
+        self.model, self.video, self.cache, self.direction = model, video, cache, direction
         self.sweeps: list[Sweep] = []
-        self.taken: dict[int, Leg] = {}
+        self.taken: dict[int, Segment] = {}
 
     def work(self, lock: Condition, is_interrupted: Callable[[], bool]) -> None:
         """Track until the newest sweep ends or meets another, or until something changes."""
         with lock:
-            self._take_up()
+            self._schedule()
         if not self.sweeps or is_interrupted():
             return
         sweep = self.sweeps[-1]
         with closing(sweep.run(self._frames(sweep))) as steps:
             for frame, keys, found in steps:
                 with lock:
-                    legs = [self.taken[key] for key in keys.tolist()]
-                    self.ledger.record(legs, frame, found)
-                    if done := [leg.key for leg in legs if leg.known >= leg.needed]:
+                    segments = [self.taken[key] for key in keys.tolist()]
+                    self.cache.record(segments, frame, found)
+                    if done := [segment.key for segment in segments if segment.known >= segment.needed]:
                         sweep.keep(np.setdiff1d(list(self.taken), done))
                     met = [other for other in self.sweeps[:-1] if other.frame == frame]
                     if met or sweep.finished or is_interrupted():
@@ -49,23 +49,25 @@ class Lane:
             sweep.absorb(other)
             self.sweeps.remove(other)
 
-    def _take_up(self) -> None:
-        wanted = {leg.key: leg for leg in self.ledger.unfinished() if leg.direction == self.direction}
+    def _schedule(self) -> None:
+        wanted = {segment.key: segment for segment in self.cache.unfinished() if segment.direction == self.direction}
         for sweep in self.sweeps:
             sweep.keep(np.array(list(wanted)))
         self.sweeps, self.taken = [sweep for sweep in self.sweeps if not sweep.finished], wanted
-        busy = {key for sweep in self.sweeps for legs in (sweep.held, sweep.waiting) for key in legs.key.tolist()}
-        if new := [leg for key, leg in wanted.items() if key not in busy]:
-            anchors, keys = np.array([leg.anchor for leg in new]), np.array([leg.key for leg in new])
+        busy = {
+            key for sweep in self.sweeps for segments in (sweep.active, sweep.pending) for key in segments.key.tolist()
+        }
+        if new := [segment for key, segment in wanted.items() if key not in busy]:
+            anchors, keys = np.array([segment.anchor for segment in new]), np.array([segment.key for segment in new])
             self.sweeps.append(
-                Sweep(self.model, Legs(keys, anchors[:, 0].astype(int), np.full(len(new), -1), anchors[:, 1:]))
+                Sweep(self.model, Segments(keys, anchors[:, 0].astype(int), np.full(len(new), -1), anchors[:, 1:]))
             )
 
     def _frames(self, sweep: Sweep) -> Iterator[tuple[int, np.ndarray]]:
-        if sweep.frame is not None and len(sweep.held.key):
+        if sweep.frame is not None and len(sweep.active.key):
             first = sweep.frame + self.direction
         else:
-            first = int(sweep.waiting.start[(self.direction * sweep.waiting.start).argmin()])
+            first = int(sweep.pending.start[(self.direction * sweep.pending.start).argmin()])
         pictures = (
             (frame.rgb for frame in self.video.frames(first)) if self.direction > 0 else self.video.backwards(first)
         )

@@ -10,6 +10,7 @@ import torch
 from clips import SHARED, needs_shared
 from safetensors.torch import load_file
 
+from counterflow.data.training_data import TrainingData
 from counterflow.layers.colours import normalise
 from counterflow.methods.cwm import counterfactual, official
 from counterflow.methods.cwm.config import PredictorConfig, ProbeConfig, ProgramConfig
@@ -21,9 +22,8 @@ from counterflow.methods.cwm.training_config import PROBE_PRESETS
 from counterflow.methods.cwm.two_stream import TwoStreamPredictor
 from counterflow.methods.cwm.vit import VitPredictor
 from counterflow.methods.sea_raft.config import SeaRaftConfig
-from counterflow.methods.sea_raft.model import ROUND_TRIP, round_trip_miss
+from counterflow.methods.sea_raft.model import MAX_CYCLE_ERROR, forward_backward_error
 from counterflow.methods.sea_raft.network import SeaRaft
-from counterflow.training.material import Material
 
 pytestmark = needs_shared
 CONDITIONED_KEYS = "recon_cwm_model.two_stream_vmae."  # in the joint file
@@ -69,15 +69,15 @@ def test_every_stage_of_the_program(name):
     for q, query in enumerate(case["queries"].flip(-1)):
         masks = case["masks"][:, q, None].unflatten(-1, (2, grid, grid)).bool()
         (stages,) = program.run(normalise(frames), query[None].float(), masks=masks)
-        for s, (size, corners, baseline, outcome, xy) in enumerate(stages):
+        for s, (size, corners, clean_pass, outcome, xy) in enumerate(stages):
             in_crop = query - corners[0, 0]
-            assert torch.equal(baseline.hidden[0].flatten(1), case["masks_used"][s, q].bool())
+            assert torch.equal(clean_pass.hidden[0].flatten(1), case["masks_used"][s, q].bool())
             assert in_crop.flip(-1).tolist() == case["stage_query"][s, q].tolist()
             assert (xy - corners[:, 1])[0].flip(-1).tolist() == case["stage_argmax"][s, q].tolist()
             if s:
                 assert (stages[s - 1].xy - corners[:, 1])[0].flip(-1).tolist() == case["stage_guess"][s - 1, q].tolist()
             column, row = program._to_input(in_crop.float(), size) // 8
-            tokens = baseline.tokens[0, :, row, column]
+            tokens = clean_pass.tokens[0, :, row, column]
             close(network.probe.mlp(tokens), case["probe_raw"][s, q])
             close(torch.stack(network.probe.shape(tokens), -1), case["probe_params"][s, q])
             close(network.probe.render(network.probe.shape(tokens)), case["probe"][s, q])
@@ -89,7 +89,7 @@ def test_every_stage_of_the_program(name):
         if q < len(case.get("predicted", ())):
             close(stages[0].outcome.clean[0, 0], case["predicted"][q])
         if "probed_input" in case:
-            close(stages[0].outcome.marked[0, 0], case["probed_input"][q])
+            close(stages[0].outcome.probed_source[0, 0], case["probed_input"][q])
 
 
 @torch.no_grad()
@@ -105,15 +105,15 @@ def test_one_step_of_joint_training(monkeypatch):
     monkeypatch.setattr("counterflow.devices.has_fast_bfloat16", lambda device: False)
     (case, frames), network = read_case("joint"), tiny_network()
     config = replace(PROBE_PRESETS["paper"], model=network.probe.config, conditioned=shape_of("flow_conditioned"))
-    recipe = ProbeRecipe(config, Material(None, None), network.predictor)
+    recipe = ProbeRecipe(config, TrainingData(None, None), network.predictor)
     recipe.model.probe.load_state_dict(network.probe.state_dict())
     weights = load_file(DATA / "tiny-flow-conditioned.safetensors")
     recipe.conditioned.load_state_dict(official.under(weights, CONDITIONED_KEYS))
     patches = (case["patches"][:, 0] * 7 + case["patches"][:, 1]).long()
-    attempt = recipe.attempt(frames[None], patches[None], case["masks"].bool().view(3, 1, 2, 8, 8))
+    attempt = recipe.reconstruct(frames[None], patches[None], case["masks"].bool().view(3, 1, 2, 8, 8))
     attempt.loss.backward()
     close(attempt.flow[0], case["flow"], 2e-2)
-    close(attempt.rebuilt, assemble(case["output"][None], 7), 1e-3)
+    close(attempt.frame, assemble(case["output"][None], 7), 1e-3)
     close(attempt.loss, case["loss"].squeeze())
     gradient = recipe.model.probe.mlp[6].weight.grad
     close(gradient, case["grad"], 1e-3)
@@ -164,4 +164,6 @@ def test_the_distilled_student():
     close(torch.cat([step.flow for step in steps])[:, ::5, ::5].permute(0, 3, 1, 2), case["flow_steps"])
     close(last.info[0, ::5, ::5].permute(2, 0, 1), case["info"])
     close(last.surprise(torch.tensor([-3, 2]))[0, ::5, ::5].permute(2, 0, 1), case["nll"])
-    assert ((round_trip_miss(last.flow, back.flow)[0] > ROUND_TRIP) != case["occluded"]).float().mean() <= 0.001
+    assert (
+        (forward_backward_error(last.flow, back.flow)[0] > MAX_CYCLE_ERROR) != case["occluded"]
+    ).float().mean() <= 0.001

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import counterflow as cf
+from counterflow.devices import seeded
 from counterflow.methods.cwm.config import PredictorConfig, ProgramConfig
 from counterflow.methods.cwm.masks import draw_masks, hide_around, mask_pixels
 from counterflow.methods.cwm.network import CwmNetwork, build_predictor
 from counterflow.methods.cwm.program import Program
 from counterflow.synth.dice import Dice
-from counterflow.training.loop import seeded
 
 SHAPES = {
     "vit": PredictorConfig(size=32, width=24, depth=2, heads=2, decoder_width=16, decoder_depth=2, decoder_heads=2),
@@ -39,9 +39,9 @@ def random_predictor(form):
 @pytest.mark.parametrize("kind", KINDS)
 @torch.no_grad()
 def test_hidden_pixels_change_nothing_and_revealed_ones_do(form, kind):
-    predictor, dice = random_predictor(form), Dice(0)
-    frames, other = dice.normal(2, 3, 2, 3, 32, 32)
-    hidden = draw_masks(dice, 3, predictor.config.grid, 0.75, kind)
+    predictor, rng = random_predictor(form), Dice(0)
+    frames, other = rng.normal(2, 3, 2, 3, 32, 32)
+    hidden = draw_masks(rng, 3, predictor.config.grid, 0.75, kind)
     covered = mask_pixels(hidden, predictor.config.patch)
     first, same, changed = (
         predictor(torch.where(swap, other, frames), hidden) for swap in (covered & False, covered, ~covered)
@@ -54,8 +54,8 @@ def test_hidden_pixels_change_nothing_and_revealed_ones_do(form, kind):
 @pytest.mark.parametrize("kind", KINDS)
 @torch.no_grad()
 def test_the_shortcuts_of_the_vit_change_nothing(kind):
-    predictor, dice = random_predictor("vit"), Dice(0)
-    inputs = dice.normal(3, 2, 3, 32, 32), draw_masks(dice, 3, 4, 0.75, kind)
+    predictor, rng = random_predictor("vit"), Dice(0)
+    inputs = rng.normal(3, 2, 3, 32, 32), draw_masks(rng, 3, 4, 0.75, kind)
     quick = predictor(*inputs)
     predictor.shortcuts = False
     torch.testing.assert_close(quick[:2], predictor(*inputs)[:2], atol=1e-5, rtol=0)

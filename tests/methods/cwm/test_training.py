@@ -6,22 +6,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from clips import SHARED, log, needs_shared, pan
+from clips import SHARED, SHIPPED, log, needs_shared, pan
 from PIL import Image
 
 import counterflow as cf
-from counterflow.catalog import SHIPPED
 from counterflow.cli.main import run
-from counterflow.data.frame_buffer import Reel
-from counterflow.jobs.train import read_photos
+from counterflow.data.frame_buffer import FrameBuffer
+from counterflow.data.training_data import DataSplit, TrainingData, read_photos
 from counterflow.methods.cwm.config import PredictorConfig
 from counterflow.methods.cwm.network import build_predictor
 from counterflow.methods.cwm.pairs import CROP_SPOTS, make_pairs
 from counterflow.methods.cwm.probe_recipe import ProbeRecipe
 from counterflow.methods.cwm.training_config import PREDICTOR_PRESETS, PROBE_PRESETS, PairConfig
 from counterflow.synth.dice import Dice
-from counterflow.training.checkpoint import load_checkpoint
-from counterflow.training.material import Material, Supply
+from counterflow.utils.tensor_files import load_tensors
 
 VIT = "--form vit --size 32 --patch 8 --width 24 --decoder-width 24 --depth 2 --loss squared"
 
@@ -77,7 +75,7 @@ def test_the_probe_learns_while_the_predictor_stays_frozen(tmp_path):
     command(f"train probe {SHARED}/data/stills {budget} --out {tmp_path}")
     untrained, trained = log(tmp_path)
     assert trained["median_flow_error"] < 0.8 * untrained["median_flow_error"]
-    before, after = (load_checkpoint(path)[0] for path in (SHIPPED["cwm-small"], tmp_path / "model.safetensors"))
+    before, after = (load_tensors(path)[0] for path in (SHIPPED["cwm-small"], tmp_path / "model.safetensors"))
     assert all(torch.equal(before[name], after[name]) for name in before if name.startswith("predictor"))
 
 
@@ -85,7 +83,7 @@ def test_the_papers_two_networks_train_together(videos, tmp_path):
     options = f"{videos} --preset debug --steps 2 --crop centre {VIT}"
     command(f"train predictor {options} --out {tmp_path}/base")
     command(f"train probe {options} --predictor {tmp_path}/base --out {tmp_path}")
-    start, end = (load_checkpoint(tmp_path / name)[0] for name in ("step-0.safetensors", "model.safetensors"))
+    start, end = (load_tensors(tmp_path / name)[0] for name in ("step-0.safetensors", "model.safetensors"))
     assert not torch.equal(start["probe.mlp.6.weight"], end["probe.mlp.6.weight"])
     assert cf.load_model(f"{tmp_path}:scale=2").program.shape.side == 64
 
@@ -99,7 +97,9 @@ def test_the_papers_two_networks_train_together(videos, tmp_path):
 )
 def test_only_the_flows_lead_from_the_loss_to_the_probe(photos, conditioned):
     config = replace(PROBE_PRESETS["debug"], conditioned=conditioned)
-    recipe = ProbeRecipe(config, Material(read_photos(photos), None), build_predictor(PREDICTOR_PRESETS["debug"].model))
+    recipe = ProbeRecipe(
+        config, TrainingData(read_photos(photos), None), build_predictor(PREDICTOR_PRESETS["debug"].model)
+    )
     recipe(0, 0)["reconstruction"].backward()
     assert all(weight.grad is not None for weight in recipe.parameters() if weight.requires_grad)
     recipe.zero_grad()
@@ -111,10 +111,10 @@ def test_only_the_flows_lead_from_the_loss_to_the_probe(photos, conditioned):
 def test_real_pairs_are_the_given_time_apart_and_cropped_alike():
     frames = torch.zeros(20, 40, 60, 3, dtype=torch.uint8)
     frames[..., 0], frames[..., 1] = torch.arange(20)[:, None, None], torch.arange(60)
-    reel = Reel(frames, torch.tensor([0]), torch.tensor([20]), torch.tensor([20.0]), None)
+    videos = FrameBuffer(frames, torch.tensor([0]), torch.tensor([20]), torch.tensor([20.0]), None)
     for crop, width in (("centre", 40), ("multiscale", None)):
         config = PairConfig(real_share=1, crop=crop, gap_seconds=0.15)
-        pairs = 255 * make_pairs(Dice(0), Supply(None, None, reel, None), config, 40).frames
+        pairs = 255 * make_pairs(Dice(0), DataSplit(None, None, videos, None), config, 40).frames
         assert (pairs[:, 1, 0] - pairs[:, 0, 0]).numpy() == pytest.approx(3, abs=1e-3)
         assert torch.equal(pairs[:, 0, 1], pairs[:, 1, 1])
         if width:
@@ -128,7 +128,7 @@ def test_real_pairs_are_the_given_time_apart_and_cropped_alike():
         "probe a.png b.png --point 30,30",
         "probe a.png b.png --point 30,30 --model RUN/predictor",
         "draw maps a.png b.png",
-        "draw answers a.png b.png --grid 2",
+        "draw results a.png b.png --grid 2",
         "draw evolution RUN a.png b.png --point 30,30",
         "draw training RUN",
     ],

@@ -33,13 +33,11 @@ CONFIG = replace(
 
 def story(seed):
     """24 frames and 12 utterances of recipe `seed % RECIPES`. A fifth of the utterances are chatter."""
-    dice, recipe = Dice(seed + 1), seed % RECIPES
-    frames = LOOKS[recipe, FRAME_STEPS] + 0.5 * dice.normal(24, WIDTH) + 0.5 * dice.normal(WIDTH)
-    said = torch.where(dice.chance(0.2, 12, 1), dice.normal(12, WIDTH), WORDS[recipe, FRAME_STEPS[::2]])
+    rng, recipe = Dice(seed + 1), seed % RECIPES
+    frames = LOOKS[recipe, FRAME_STEPS] + 0.5 * rng.normal(24, WIDTH) + 0.5 * rng.normal(WIDTH)
+    said = torch.where(rng.chance(0.2, 12, 1), rng.normal(12, WIDTH), WORDS[recipe, FRAME_STEPS[::2]])
     utterances = [Utterance(4 * at, 4 * at + 3, f"{seed} {at}") for at in range(12)]
-    return Nodes(
-        Story(str(seed)), frames, 2 * torch.arange(24.0) + 0.5, said + 0.5 * dice.normal(12, WIDTH), utterances
-    )
+    return Nodes(Story(str(seed)), frames, 2 * torch.arange(24.0) + 0.5, said + 0.5 * rng.normal(12, WIDTH), utterances)
 
 
 def recipe(count=4, **changes):

@@ -109,7 +109,7 @@ def speak(sentence, speed):
     return np.resize(np.pad(np.frombuffer(wave[44:], np.int16), (0, 22_050 * STEP_SECONDS)), 22_050 * STEP_SECONDS)
 
 
-def film(path, sound, seed=0):
+def degrade(path, sound, seed=0):
     """A frame a second, with mono `sound` at 22,050 Hz."""
     with av.open(str(path), "w") as container:
         video, audio = container.add_stream("libx264", 1), container.add_stream("aac", 22_050, layout="mono")
@@ -127,8 +127,8 @@ def test_from_spoken_videos_to_photographs_in_order(counterflow, caplog):
     for folder in ("how", "heap"):
         Path(folder).mkdir()
     for seed, speed in enumerate((130, 150)):
-        film(f"how/{seed}.mp4", np.concatenate([speak(sentence, speed) for sentence in STEPS]), seed)
-    film("how/silent.mp4", np.zeros(22_050, np.int16))
+        degrade(f"how/{seed}.mp4", np.concatenate([speak(sentence, speed) for sentence in STEPS]), seed)
+    degrade("how/silent.mp4", np.zeros(22_050, np.int16))
     for name, subtitles in (("mute", None), ("empty", ""), ("malformed", "some words")):
         shutil.copy("clip.mp4", f"how/{name}.mp4")
         if subtitles is not None:

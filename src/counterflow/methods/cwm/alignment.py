@@ -8,7 +8,7 @@ from torch import Tensor
 
 from counterflow.layers.flow import resize_maps, smooth, warp
 
-OUTLIER = 0.3  # misfit, in units of the pair's contrast, at which a pixel counts half
+OUTLIER = 0.3  # residual, in units of the pair's contrast, at which a pixel counts half
 
 
 class Pixels(NamedTuple):
@@ -28,9 +28,9 @@ def align(pixels: Pixels, flow: Tensor, damping: Tensor) -> Tensor:
     """The step [B,h,w,2] by which `flow` explains the pixels better. `damping` [B,h,w,1] holds it back."""
     warped = warp(pixels.source, 2 * resize_maps(flow.detach(), *pixels.source.shape[2:]))
     dy, dx = torch.gradient(warped, dim=(2, 3))
-    misfit = pixels.target - warped
-    weight = pixels.shown / (1 + misfit.square().mean(1, keepdim=True) / OUTLIER**2)
-    pairs = [(dx, dx), (dx, dy), (dy, dy), (dx, misfit), (dy, misfit)]
+    residual = pixels.target - warped
+    weight = pixels.shown / (1 + residual.square().mean(1, keepdim=True) / OUTLIER**2)
+    pairs = [(dx, dx), (dx, dy), (dy, dy), (dx, residual), (dy, residual)]
     moments = F.avg_pool2d(torch.stack([(a * b).mean(1) for a, b in pairs], 1) * weight, 2)
     xx, xy, yy, along_x, along_y = smooth(moments.permute(0, 2, 3, 1)).split(1, -1)
     xx, yy = xx + damping, yy + damping

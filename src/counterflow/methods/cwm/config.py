@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from counterflow.training.config import check_least
-from counterflow.utils.errors import InputError
+from counterflow.utils.errors import ConfigError, check_at_least
 
 MaskKind = Literal["factored", "tube", "random"]
 TRANSPORT_PATCH = 4
@@ -29,15 +28,15 @@ class PredictorConfig:
     decoder_heads: int = 12
 
     def __post_init__(self) -> None:
-        check_least(self, patch=1, size=4 * self.patch, scale=1, width=4, depth=1, heads=1)
-        check_least(self, decoder_width=4, decoder_depth=1, decoder_heads=1)
+        check_at_least(self, patch=1, size=4 * self.patch, scale=1, width=4, depth=1, heads=1)
+        check_at_least(self, decoder_width=4, decoder_depth=1, decoder_heads=1)
         if self.form == "transport" and (self.patch != TRANSPORT_PATCH or self.size % 16):
-            raise InputError(f"the transport form needs a patch of {TRANSPORT_PATCH} and a size that 16 divides")
+            raise ConfigError(f"the transport form needs a patch of {TRANSPORT_PATCH} and a size that 16 divides")
         if self.size % self.patch:
-            raise InputError(f"a patch of {self.patch} does not divide a size of {self.size}")
+            raise ConfigError(f"a patch of {self.patch} does not divide a size of {self.size}")
         stacks = (self.width, self.heads), (self.decoder_width, self.decoder_heads)
         if self.form == "vit" and any(width % heads or width % 2 for width, heads in stacks):
-            raise InputError(f"each width must be even, and a multiple of its number of heads, unlike {stacks}")
+            raise ConfigError(f"each width must be even, and a multiple of its number of heads, unlike {stacks}")
 
     @property
     def side(self) -> int:
@@ -58,12 +57,12 @@ class ProbeConfig:
     """The most that it can add to a normalised pixel."""
 
     def __post_init__(self) -> None:
-        check_least(self, probe_side=4, probe_width=2, amplitude=0.01)
+        check_at_least(self, probe_side=4, probe_width=2, amplitude=0.01)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProgramConfig:
-    """How a predictor is questioned. These are the options after a model's name, as in `cwm-small:masks=4`."""
+    """How a predictor is probed. These are the options after a model's name, as in `cwm-small:masks=4`."""
 
     probe: Literal["learned", "red", "green"] = "learned"
     masks: int = 3
@@ -83,12 +82,12 @@ class ProgramConfig:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_least(self, masks=1, zooms=0, shrink=0.1, hidden=0.2, sharpness=1, occluded_below=0)
-        check_least(self, square=1, scale=1, memory_mb=1, seed=0)
+        check_at_least(self, masks=1, zooms=0, shrink=0.1, hidden=0.2, sharpness=1, occluded_below=0)
+        check_at_least(self, square=1, scale=1, memory_mb=1, seed=0)
         if not (self.hidden < 1 and self.shrink < 1):
-            raise InputError("hidden and shrink must be below 1")
+            raise ConfigError("hidden and shrink must be below 1")
         if self.masks > 100 or (self.zooms or 0) > 20 or (self.scale or 1) > 4:
-            raise InputError("the limits are 100 masks, 20 zooms and a scale of 4")
+            raise ConfigError("the limits are 100 masks, 20 zooms and a scale of 4")
 
 
 PROGRAM_PRESETS = {"paper": "masks=10,zooms=4,scale=2,shrink=0.75,hidden=0.9", "quick": "masks=1,zooms=0"}

@@ -17,7 +17,7 @@ from counterflow.methods.cwm.probes import Probe
 PEAK_RADIUS = 3
 
 
-class Baseline(NamedTuple):
+class CleanPass(NamedTuple):
     """The unprobed passes, which any number of points can share."""
 
     pairs: Tensor  # [P,2,3,L,L]
@@ -29,7 +29,7 @@ class Baseline(NamedTuple):
 class Outcome(NamedTuple):
     """All parts are [Q,M,3,L,L]."""
 
-    marked: Tensor  # frame 0 with its probe, normalised
+    probed_source: Tensor  # frame 0 with its probe, normalised
     clean: Tensor
     difference: Tensor  # probed prediction - clean prediction
 
@@ -48,26 +48,26 @@ class Experiment:
     predictor: Predictor
     probe: Probe
     bfloat16: bool = True
-    passes_at_once: int = 1 << 30
+    batch_size: int = 1 << 30
 
     @torch.no_grad()
-    def observe(self, pairs: Tensor, hidden: Tensor) -> Baseline:
+    def observe(self, pairs: Tensor, hidden: Tensor) -> CleanPass:
         predicted, tokens, *_ = self._predict(pairs.repeat_interleave(hidden.shape[1], 0), hidden.flatten(0, 1))
-        return Baseline(pairs, hidden, *(part.unflatten(0, hidden.shape[:2]) for part in (predicted, tokens)))
+        return CleanPass(pairs, hidden, *(part.unflatten(0, hidden.shape[:2]) for part in (predicted, tokens)))
 
-    def intervene(self, baseline: Baseline, at: Tensor) -> Outcome:
+    def intervene(self, clean_pass: CleanPass, at: Tensor) -> Outcome:
         """Probe the pixels `at` [Q,2] of frame 0."""
-        pair = torch.arange(len(at), device=at.device) // (len(at) // len(baseline.pairs))
-        hidden, (column, row) = baseline.hidden[pair], (at // self.predictor.config.patch).unbind(-1)
-        masks, tokens = hidden.shape[1], baseline.tokens[pair, :, row, column].flatten(0, 1)
-        source, target = baseline.pairs[pair.repeat_interleave(masks)].unbind(1)
-        marked = self.probe(source, at.repeat_interleave(masks, 0), tokens)
-        probed = self._predict(torch.stack([marked, target], 1), hidden.flatten(0, 1)).frame.unflatten(0, (-1, masks))
-        clean = baseline.predicted[pair]
-        return Outcome(marked.unflatten(0, (-1, masks)), clean, probed - clean)
+        pair = torch.arange(len(at), device=at.device) // (len(at) // len(clean_pass.pairs))
+        hidden, (column, row) = clean_pass.hidden[pair], (at // self.predictor.config.patch).unbind(-1)
+        masks, tokens = hidden.shape[1], clean_pass.tokens[pair, :, row, column].flatten(0, 1)
+        source, target = clean_pass.pairs[pair.repeat_interleave(masks)].unbind(1)
+        probed_source = self.probe(source, at.repeat_interleave(masks, 0), tokens)
+        probed = self._predict(torch.stack([probed_source, target], 1), hidden.flatten(0, 1)).frame
+        clean = clean_pass.predicted[pair]
+        return Outcome(probed_source.unflatten(0, (-1, masks)), clean, probed.view_as(clean) - clean)
 
     def _predict(self, pairs: Tensor, hidden: Tensor) -> Prediction:
-        batches = zip(pairs.split(self.passes_at_once), hidden.split(self.passes_at_once), strict=True)
+        batches = zip(pairs.split(self.batch_size), hidden.split(self.batch_size), strict=True)
         with mixed_precision(pairs.device, self.bfloat16):
             parts = [self.predictor(*batch) for batch in batches]
         return Prediction(torch.cat([part.frame for part in parts]), torch.cat([part.tokens for part in parts]))
@@ -81,8 +81,8 @@ def hard_location(heat: Tensor) -> Tensor:
 
 def soft_location(heat: Tensor, sharpness: float) -> Tensor:
     weights = (sharpness * heat).flatten(1).softmax(1)
-    places = pixel_grid(*heat.shape[1:], device=heat.device).flatten(0, 1)
-    return weights @ places / weights.sum(1, keepdim=True)  # a long float32 softmax does not quite sum to 1
+    positions = pixel_grid(*heat.shape[1:], device=heat.device).flatten(0, 1)
+    return weights @ positions / weights.sum(1, keepdim=True)  # a long float32 softmax does not quite sum to 1
 
 
 def peak_location(heat: Tensor, sharpness: float) -> Tensor:

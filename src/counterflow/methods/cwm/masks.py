@@ -7,8 +7,8 @@ from counterflow.methods.cwm.config import MaskKind
 from counterflow.synth.dice import Dice
 
 
-def draw_masks(dice: Dice, count: int, grid: int, share: float, kind: MaskKind = "factored") -> Tensor:
-    hidden = dice.uniform(0, 1, count, 2, grid * grid).argsort(-1) < int(share * grid * grid)
+def draw_masks(rng: Dice, count: int, grid: int, share: float, kind: MaskKind = "factored") -> Tensor:
+    hidden = rng.uniform(0, 1, count, 2, grid * grid).argsort(-1) < int(share * grid * grid)
     if kind != "random":
         hidden[:, 0] = hidden[:, 1] & (kind == "tube")
     return hidden.view(count, 2, grid, grid)

@@ -19,21 +19,22 @@ def build_predictor(config: PredictorConfig) -> Predictor:
 class CwmNetwork(nn.Module):
     def __init__(self, predictor: Predictor, probe: ProbeConfig | None = None) -> None:
         super().__init__()
-        self.predictor = predictor
+        self.predictor, self.config = predictor, predictor.config
         self.probe = GaussianProbe(probe, predictor.token_width, predictor.config.scale) if probe else None
 
     def at_scale(self, scale: int | None) -> "CwmNetwork":
         """The same weights, for an input `scale` times their own size."""
-        if scale is None or scale == self.predictor.config.scale:
+        if scale is None or scale == self.config.scale:
             return self
-        predictor = build_predictor(replace(self.predictor.config, scale=scale))
+        predictor = build_predictor(replace(self.config, scale=scale))
         network = CwmNetwork(predictor, self.probe.config if self.probe else None)
         network.load_state_dict(self.state_dict())
         return network
 
     def describe(self) -> dict[str, Any]:
-        return {"predictor": asdict(self.predictor.config), "probe": self.probe and asdict(self.probe.config)}
+        return {"predictor": asdict(self.config), "probe": self.probe and asdict(self.probe.config)}
 
     @classmethod
-    def described(cls, predictor: dict[str, Any], probe: dict[str, Any] | None) -> "CwmNetwork":
+    def from_description(cls, description: dict[str, Any]) -> "CwmNetwork":
+        predictor, probe = description["predictor"], description["probe"]
         return cls(build_predictor(PredictorConfig(**predictor)), ProbeConfig(**probe) if probe else None)

@@ -11,18 +11,18 @@ from torch import Tensor, nn
 from counterflow.methods.cwm.config import PredictorConfig
 
 
-class Choice(NamedTuple):
-    """K rough pictures of frame 1, and which of them the predictor believes in each of its cells."""
+class Hypotheses(NamedTuple):
+    """K coarse candidates for frame 1, and their probabilities in each cell."""
 
     pictures: Tensor  # [B,K,3,2h,2w]
-    belief: Tensor  # [B,h,w,K] log probabilities
+    log_probs: Tensor  # [B,h,w,K] log probabilities
 
 
 class Prediction(NamedTuple):
     frame: Tensor  # [B,3,L,L] frame 1 as RGB in [0, 1], with zeros in the patches that were revealed
-    tokens: Tensor  # [B,g,g,D] what the predictor made of each patch of frame 0
-    drafts: Sequence[Tensor] = ()  # earlier tries at all of frame 1, of any size, which training marks too
-    choices: Sequence[Choice] = ()  # and the rival tries that it weighed
+    tokens: Tensor  # [B,g,g,D] the encoding of each patch of frame 0
+    drafts: Sequence[Tensor] = ()  # intermediate predictions of frame 1, of any size, for auxiliary losses
+    choices: Sequence[Hypotheses] = ()
     roughness: Tensor | None = None  # of the displacements behind them
 
 

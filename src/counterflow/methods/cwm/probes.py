@@ -39,7 +39,7 @@ class SquareProbe:
         return torch.where(inside, normalise(colour if self.painted else denormalise(frames) + colour), frames)
 
 
-class Bump(NamedTuple):
+class Gaussian(NamedTuple):
     """One Gaussian for each colour: every part is [B,3]."""
 
     row: Tensor
@@ -66,27 +66,27 @@ class GaussianProbe(nn.Module):
     def forward(self, frames: Tensor, at: Tensor, tokens: Tensor) -> Tensor:
         return frames + place(self.render(self.shape(tokens)), at, frames.shape[-1], self.scale)
 
-    def shape(self, tokens: Tensor) -> Bump:
+    def shape(self, tokens: Tensor) -> Gaussian:
         half = self.config.probe_side / 2
         row, column, *sigmas, correlation, amplitude = self.mlp(tokens.float()).unflatten(-1, (3, 6)).unbind(-1)
         row_sigma, column_sigma = (1 + (sigma + 1) * (half - 1) / 2 for sigma in sigmas)
-        return Bump(
+        return Gaussian(
             row * half, column * half, row_sigma, column_sigma, 0.98 * correlation, amplitude * self.config.amplitude
         )
 
-    def render(self, bump: Bump) -> Tensor:
+    def render(self, gaussian: Gaussian) -> Tensor:
         """[B,3,P,P], each colour peaking at its amplitude."""
         side = self.config.probe_side
-        row, column, row_sigma, column_sigma, correlation, amplitude = (part[..., None, None] for part in bump)
+        row, column, row_sigma, column_sigma, correlation, amplitude = (part[..., None, None] for part in gaussian)
         steps = torch.linspace(-side / 2, side / 2, side, device=row.device)
         down, across = (steps[:, None] - row) / row_sigma, (steps - column) / column_sigma
         exponent = -(down.square() - 2 * correlation * down * across + across.square()) / (2 * (1 - correlation**2))
         return amplitude * (exponent - exponent.amax((-2, -1), keepdim=True)).exp()
 
 
-def place(stamps: Tensor, at: Tensor, side: int, scale: int) -> Tensor:
-    """`stamps` [B,C,P,P], enlarged by `scale` and centred `at` [B,2], on blank pictures [B,C,side,side]."""
-    size = stamps.shape[-1]
+def place(patches: Tensor, at: Tensor, side: int, scale: int) -> Tensor:
+    """`patches` [B,C,P,P], enlarged by `scale` and centred `at` [B,2], on blank pictures [B,C,side,side]."""
+    size = patches.shape[-1]
     offset = torch.arange(side, device=at.device) - (at - size * scale // 2)[..., None]
     columns, rows = (offset[..., None] // scale == torch.arange(size, device=at.device)).float().split(1, 1)
-    return rows @ stamps @ columns.mT
+    return rows @ patches @ columns.mT

@@ -9,7 +9,7 @@ from torch import Tensor
 from counterflow.devices import vector
 from counterflow.layers.sampling import rescale
 from counterflow.methods.cwm.config import ProgramConfig
-from counterflow.methods.cwm.counterfactual import Baseline, Experiment, Outcome, hard_location, peak_location
+from counterflow.methods.cwm.counterfactual import CleanPass, Experiment, Outcome, hard_location, peak_location
 from counterflow.methods.cwm.masks import draw_masks, hide_around
 from counterflow.methods.cwm.network import CwmNetwork
 from counterflow.methods.cwm.predictor import resize
@@ -28,7 +28,7 @@ class Stage(NamedTuple):
 
     size: Size  # of the crops
     corners: Tensor  # [Q,2,2] the top left of each frame's crop
-    baseline: Baseline
+    clean_pass: CleanPass
     outcome: Outcome
     xy: Tensor  # [Q,2] the answer so far
 
@@ -67,7 +67,7 @@ class Program:
         """
         sizes = self.crop_sizes((frames[0].shape[1], frames[0].shape[2]))
         masks = self.draw_masks(len(sizes)) if masks is None else masks
-        batch = self._points_at_once(sizes[0])
+        batch = self._batch_size(sizes[0])
         origin = torch.zeros(1, 2, 2, dtype=torch.long, device=self.device)
         if guess is not None and len(sizes) > 1:
             for points, start in zip(xy.split(batch), guess.split(batch), strict=True):
@@ -81,7 +81,7 @@ class Program:
                 stages.append(self._zoom(frames, points, last.xy, last.corners, last.size, size, hidden))
             yield stages
 
-    def observe_whole(self, frames: Sequence[Tensor], hidden: Tensor) -> Baseline:
+    def observe_whole(self, frames: Sequence[Tensor], hidden: Tensor) -> CleanPass:
         return self.experiment.observe(torch.stack([self._to_side(frame) for frame in frames])[None], hidden)
 
     def strength(self, stage: Stage) -> Tensor:
@@ -106,16 +106,16 @@ class Program:
         )
         return self._probe(self.experiment.observe(self._crops(frames, corners, size), hidden), xy, corners, size)
 
-    def _probe(self, baseline: Baseline, xy: Tensor, corners: Tensor, size: Size) -> Stage:
+    def _probe(self, clean_pass: CleanPass, xy: Tensor, corners: Tensor, size: Size) -> Stage:
         query, side = xy - corners[:, 0], self.shape.side
         at = self._to_input(query, size)
-        outcome = self.experiment.intervene(baseline, at)
+        outcome = self.experiment.intervene(clean_pass, at)
         if self.config.subpixel:
             moved = peak_location(outcome.heat((side, side)), self.config.sharpness) - at - self.experiment.probe.offset
             moved = moved * vector(size[1] / side, size[0] / side, device=self.device)
         else:
             moved = hard_location(outcome.heat(size)) - (xy.round() - corners[:, 0])
-        return Stage(size, corners, baseline, outcome, query + moved + corners[:, 1])
+        return Stage(size, corners, clean_pass, outcome, query + moved + corners[:, 1])
 
     def _to_input(self, xy: Tensor, size: Size) -> Tensor:
         """The predictor's pixel for a place in a crop. The paper's rule has no half-pixel term."""
@@ -134,6 +134,6 @@ class Program:
     def _to_side(self, image: Tensor) -> Tensor:
         return resize(image, (self.shape.side, self.shape.side), antialias=self.config.subpixel)
 
-    def _points_at_once(self, size: Size) -> int:
+    def _batch_size(self, size: Size) -> int:
         heat_maps = 0 if self.config.subpixel else 32 * size[0] * size[1]
         return max(1, self.memory // (self.config.masks * self.experiment.predictor.bytes_per_pass + heat_maps))

@@ -12,31 +12,39 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from counterflow.layers.colours import denormalise, normalise
-from counterflow.layers.conv import Residual, halving, unit_size
-from counterflow.layers.flow import all_pairs, look_up, neighbours, resize_maps, smooth, upsample_convex, warp
+from counterflow.layers.conv import Residual, downsample_conv, rms_norm
+from counterflow.layers.flow import (
+    correlation_volume,
+    lookup_correlation,
+    neighbours,
+    resize_maps,
+    smooth,
+    upsample_convex,
+    warp,
+)
 from counterflow.layers.sampling import pixel_grid, window_offsets
 from counterflow.methods.cwm.alignment import Pixels, align
 from counterflow.methods.cwm.config import TRANSPORT_PATCH as PATCH
 from counterflow.methods.cwm.config import PredictorConfig
 from counterflow.methods.cwm.masks import mask_pixels
-from counterflow.methods.cwm.predictor import Choice, Prediction, Predictor
+from counterflow.methods.cwm.predictor import Hypotheses, Prediction, Predictor
 
-LOOKS = 32  # channels that are matched
+DESCRIPTOR_WIDTH = 32  # channels that are matched
 WINDOW = 7  # side of the square of displacements tried
-REACH = 5  # side of the square of cells that lend a cell their displacement
-ROUNDS = (1, 2, 2)  # of refinement at each level, finest first
-ALIGNMENTS = 2  # in each round
+REACH = 5  # side of the square of cells from which a displacement is propagated
+ITERATIONS = (1, 2, 2)  # of refinement at each level, finest first
+ALIGNMENTS = 2  # in each iteration
 
 
-class Round(NamedTuple):
+class Iteration(NamedTuple):
     state: Tensor
     flow: Tensor  # where in frame 0 each cell of frame 1 comes from
-    start: Tensor  # the flow that the round began with
-    belief: Tensor  # log probability of each step from there
+    start: Tensor  # the flow that the iteration began with
+    log_probs: Tensor  # log probability of each step from there
 
 
 class Refiner(nn.Module):
-    """One round: step towards the best match, borrow from surer neighbours, and align the pixels."""
+    """One iteration: step towards the best match, propagate from confident neighbours, and align the pixels."""
 
     offsets: Tensor
     nearness: Tensor
@@ -50,23 +58,23 @@ class Refiner(nn.Module):
         self.decide = nn.Linear(width, WINDOW**2 + REACH**2 + 5)
         nn.init.zeros_(self.decide.weight)
 
-    def forward(self, state: Tensor, flow: Tensor, volume: Tensor, source: Tensor, pixels: Pixels) -> Round:
+    def forward(self, state: Tensor, flow: Tensor, volume: Tensor, source: Tensor, pixels: Pixels) -> Iteration:
         start, shown = flow.detach(), F.avg_pool2d(pixels.shown, 2).permute(0, 2, 3, 1) + 0.02
-        match = look_up(volume, pixel_grid(*flow.shape[1:3], device=flow.device) + start, WINDOW)
+        match = lookup_correlation(volume, pixel_grid(*flow.shape[1:3], device=flow.device) + start, WINDOW)
         shared = smooth(match * shown) / smooth(shown)  # one cell says little, but its neighbours move much alike
-        brought = warp(source.permute(0, 3, 1, 2), start).permute(0, 2, 3, 1)
-        state = unit_size(self.think(state + self.read(torch.cat([3 * shared, brought, 3 * _bumps(start)], -1))))
-        correction, borrowing, knobs = self.decide(state).float().split([WINDOW**2, REACH**2, 5], -1)
-        own_gain, pull, sureness, shared_gain, damping = knobs.split(1, -1)
+        warped = warp(source.permute(0, 3, 1, 2), start).permute(0, 2, 3, 1)
+        state = rms_norm(self.think(state + self.read(torch.cat([3 * shared, warped, 3 * _laplacian(start)], -1))))
+        correction, propagation, controls = self.decide(state).float().split([WINDOW**2, REACH**2, 5], -1)
+        own_gain, pull, confidence, shared_gain, damping = controls.split(1, -1)
         logits = 6 * F.softplus(own_gain) * match + 24 * F.softplus(shared_gain) * shared + correction
-        belief = (logits - 0.2 * F.softplus(pull) * self.offsets.square().sum(-1)).log_softmax(-1)
-        flow = flow + (belief.exp()[..., None] * self.offsets).sum(-2)
-        around = neighbours(torch.cat([flow, sureness], -1), REACH, "replicate")
-        weights = (self.nearness + borrowing + around[..., 2, :]).softmax(-1)
+        log_probs = (logits - 0.2 * F.softplus(pull) * self.offsets.square().sum(-1)).log_softmax(-1)
+        flow = flow + (log_probs.exp()[..., None] * self.offsets).sum(-2)
+        around = neighbours(torch.cat([flow, confidence], -1), REACH, "replicate")
+        weights = (self.nearness + propagation + around[..., 2, :]).softmax(-1)
         flow = (around[..., :2, :] * weights[..., None, :]).sum(-1)
         for _ in range(ALIGNMENTS):
             flow = flow + align(pixels, flow, (damping - 6).clamp(-9, 3).exp())
-        return Round(state, flow, start, belief)
+        return Iteration(state, flow, start, log_probs)
 
 
 class TransportPredictor(Predictor):
@@ -77,12 +85,12 @@ class TransportPredictor(Predictor):
         self.bytes_per_pass = 4 * config.grid**4 + 6_000 * config.grid**2
         self.levels = nn.ModuleList(
             [
-                nn.Sequential(halving(4, 16), nn.ReLU(), halving(16, fine), Residual(fine)),
-                nn.Sequential(halving(fine, coarse), Residual(coarse)),
-                nn.Sequential(halving(coarse, coarse), Residual(coarse)),
+                nn.Sequential(downsample_conv(4, 16), nn.ReLU(), downsample_conv(16, fine), Residual(fine)),
+                nn.Sequential(downsample_conv(fine, coarse), Residual(coarse)),
+                nn.Sequential(downsample_conv(coarse, coarse), Residual(coarse)),
             ]
         )
-        self.looks = nn.ModuleList(nn.Linear(width, LOOKS) for width in (fine, coarse, coarse))
+        self.looks = nn.ModuleList(nn.Linear(width, DESCRIPTOR_WIDTH) for width in (fine, coarse, coarse))
         self.descend = nn.ModuleList(nn.Linear(coarse, width) for width in (fine, coarse))
         self.fine, self.coarse = Refiner(fine, config.decoder_depth), Refiner(coarse, config.depth)
         self.paint = nn.Linear(fine, (9 + 1 + 3) * PATCH**2)
@@ -102,7 +110,7 @@ class TransportPredictor(Predictor):
         centred = (frames - mean) * shown
         contrast = (centred[:, 1:].square().mean((2, 3, 4), keepdim=True) / share).sqrt() + 0.15
         maps = rearrange(torch.cat([centred / contrast, ~shown], 2), "b t c h w -> (t b) h w c").contiguous()
-        features = [maps := unit_size(level(maps)) for level in self.levels]
+        features = [maps := rms_norm(level(maps)) for level in self.levels]
 
         rounds = self._displace(features, centred / contrast, shown[:, 1])
         state, flows = rounds[-1].state, [one.flow for one in rounds]
@@ -115,24 +123,29 @@ class TransportPredictor(Predictor):
         if not self.training:
             return prediction
         drafts = [denormalise(draft) for draft in (*(_rough_copy(source, flow) for flow in flows[:-2]), copied)]
-        roughness = [(_bumps(flow)[:, 1:-1, 1:-1].square().sum(-1) + 1e-4).sqrt().mean() for flow in flows]
+        roughness = [(_laplacian(flow)[:, 1:-1, 1:-1].square().sum(-1) + 1e-4).sqrt().mean() for flow in flows]
         return prediction._replace(
             drafts=drafts,
-            choices=[Choice(_copies(source, one.start), one.belief) for one in rounds],
+            choices=[Hypotheses(_copies(source, one.start), one.log_probs) for one in rounds],
             roughness=torch.stack(roughness).mean(),
         )
 
-    def _displace(self, features: list[Tensor], frames: Tensor, shown: Tensor) -> list[Round]:
-        rounds: list[Round] = []
+    def _displace(self, features: list[Tensor], frames: Tensor, shown: Tensor) -> list[Iteration]:
+        rounds: list[Iteration] = []
         for level in reversed(range(len(features))):
             source, target = features[level].chunk(2)
-            source_looks, target_looks = F.normalize(self.looks[level](features[level]), dim=-1, eps=1e-4).chunk(2)
-            volume, pixels = all_pairs(target_looks, source_looks), Pixels.shrunk(frames, shown, 2 << level)
+            source_descriptors, target_descriptors = F.normalize(
+                self.looks[level](features[level]), dim=-1, eps=1e-4
+            ).chunk(2)
+            volume, pixels = (
+                correlation_volume(target_descriptors, source_descriptors),
+                Pixels.shrunk(frames, shown, 2 << level),
+            )
             state, flow = target, torch.zeros_like(target[..., :2], dtype=torch.float32)
             if rounds:
                 state = target + resize_maps(self.descend[level](rounds[-1].state), *target.shape[1:3])
                 flow = 2 * resize_maps(rounds[-1].flow, *target.shape[1:3])
-            for _ in range(ROUNDS[level]):
+            for _ in range(ITERATIONS[level]):
                 rounds.append((self.coarse if level else self.fine)(state, flow, volume, source, pixels))
                 state, flow = rounds[-1][:2]
         return rounds
@@ -143,14 +156,14 @@ def _copies(source: Tensor, start: Tensor) -> Tensor:
     """Frame 1 as each step from the flow `start` would draw it: [B,WINDOW**2,3,2h,2w], in RGB."""
     side = 2 * start.shape[1]
     steps = 2 * window_offsets(WINDOW, device=start.device).flip(-1)[:, None, None]
-    places = pixel_grid(side, side, device=start.device) + 2 * resize_maps(start, side, side)[:, None] + steps
+    positions = pixel_grid(side, side, device=start.device) + 2 * resize_maps(start, side, side)[:, None] + steps
     small = denormalise(F.adaptive_avg_pool2d(source, side))
-    copies = F.grid_sample(small, (places.flatten(1, 2) + 0.5) * (2 / side) - 1, "bilinear", "border", False)
+    copies = F.grid_sample(small, (positions.flatten(1, 2) + 0.5) * (2 / side) - 1, "bilinear", "border", False)
     return copies.unflatten(2, (-1, side)).transpose(1, 2)
 
 
-def _bumps(flow: Tensor) -> Tensor:
-    """Flow less its neighbours' mean, which is zero within the border for any steady turn or zoom."""
+def _laplacian(flow: Tensor) -> Tensor:
+    """Flow less its neighbours' mean, which is zero within the border for any steady exchange or zoom."""
     planes = flow.permute(0, 3, 1, 2)
     return flow - F.avg_pool2d(F.pad(planes, [1] * 4, mode="replicate").contiguous(), 3, 1).permute(0, 2, 3, 1)
 

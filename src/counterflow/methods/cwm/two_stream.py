@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from counterflow.layers.colours import normalise
-from counterflow.layers.transformer import Mlp, PatchEmbed, attend, layer_norm, pick_tokens, sinusoids, xavier_linears
+from counterflow.layers.transformer import Mlp, PatchEmbed, attend, gather_tokens, layer_norm, sinusoids, xavier_linears
 from counterflow.methods.cwm.config import PredictorConfig
 from counterflow.methods.cwm.masks import mask_pixels
 from counterflow.methods.cwm.predictor import assemble
@@ -16,7 +16,7 @@ EXCHANGE_EVERY = 4  # blocks
 
 
 class Stream(nn.Module):
-    """A transformer block in two halves, so that the other stream can be heard between them."""
+    """A transformer block in two halves, so that cross-attention can come between them."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -24,11 +24,11 @@ class Stream(nn.Module):
         self.self_attn = nn.ModuleDict({"qkv": nn.Linear(width, 3 * width), "proj": nn.Linear(width, width)})
         self.norm_before_self_attn, self.norm_before_mlp = layer_norm(width), layer_norm(width)
 
-    def look(self, tokens: Tensor) -> Tensor:
+    def attention(self, tokens: Tensor) -> Tensor:
         query, key, value = self.self_attn["qkv"](self.norm_before_self_attn(tokens)).chunk(3, -1)
         return tokens + self.self_attn["proj"](attend(query, key, value, self.heads))
 
-    def think(self, tokens: Tensor) -> Tensor:
+    def feed_forward(self, tokens: Tensor) -> Tensor:
         return tokens + self.mlp(self.norm_before_mlp(tokens))
 
 
@@ -50,23 +50,23 @@ class CrossAttention(nn.Module):
 
 
 class TwoStreamBlock(nn.Module):
-    def __init__(self, width: int, heads: int, listens: bool, exchanges: bool) -> None:
+    def __init__(self, width: int, heads: int, attends: bool, exchanges: bool) -> None:
         super().__init__()
         self.self_attn_layers_primary = Stream(width, heads)
         self.self_attn_layers_secondary = Stream(width, heads) if exchanges else None
-        self.cross_attn_secondary_onto_primary_layers = CrossAttention(width) if listens else None
+        self.cross_attn_secondary_onto_primary_layers = CrossAttention(width) if attends else None
         self.cross_attn_primary_onto_secondary_layers = CrossAttention(width) if exchanges else None
 
     def forward(self, primary: Tensor, secondary: Tensor) -> tuple[Tensor, Tensor]:
         own, other = self.self_attn_layers_primary, self.self_attn_layers_secondary
-        primary = own.look(primary)
+        primary = own.attention(primary)
         if other:
-            secondary = other.look(secondary)
-        if listen := self.cross_attn_secondary_onto_primary_layers:
-            primary = listen(primary, secondary)
-        primary = own.think(primary)
-        if other and (tell := self.cross_attn_primary_onto_secondary_layers):
-            secondary = tell(other.think(secondary), primary)
+            secondary = other.attention(secondary)
+        if attend_to_secondary := self.cross_attn_secondary_onto_primary_layers:
+            primary = attend_to_secondary(primary, secondary)
+        primary = own.feed_forward(primary)
+        if other and (attend_to_primary := self.cross_attn_primary_onto_secondary_layers):
+            secondary = attend_to_primary(other.feed_forward(secondary), primary)
         return primary, secondary
 
 
@@ -86,8 +86,10 @@ class Encoder(nn.Module):
         super().__init__()
         self.patch_embed_primary = PatchEmbed(3, config.width, config.patch)
         self.patch_embed_secondary = PatchEmbed(5, config.width, config.patch)
-        turns = [number % EXCHANGE_EVERY == 0 for number in range(config.depth)]
-        self.two_stream_transformer = Blocks([TwoStreamBlock(config.width, config.heads, turn, turn) for turn in turns])
+        exchanges = [number % EXCHANGE_EVERY == 0 for number in range(config.depth)]
+        self.two_stream_transformer = Blocks(
+            [TwoStreamBlock(config.width, config.heads, exchange, exchange) for exchange in exchanges]
+        )
         self.primary_norm, self.secondary_norm = layer_norm(config.width), layer_norm(config.width)
 
 
@@ -123,7 +125,7 @@ class TwoStreamPredictor(nn.Module):
         field = _scatter(flow.new_zeros(len(flow), grid * grid, 2), patches, flow).mT.unflatten(2, (grid, grid))
         with_flow = torch.cat([source, mask_pixels(field, self.config.patch).transpose(1, 2)], 2)
         primary = encoder.patch_embed_primary(source) + self.encoder_positions
-        secondary = pick_tokens(encoder.patch_embed_secondary(with_flow) + self.encoder_positions, patches)
+        secondary = gather_tokens(encoder.patch_embed_secondary(with_flow) + self.encoder_positions, patches)
         primary, secondary = encoder.two_stream_transformer(primary, secondary)
 
         primary = self.encoder_to_decoder_primary(encoder.primary_norm(primary))

@@ -8,7 +8,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from counterflow.devices import full_precision
-from counterflow.layers.transformer import PatchEmbed, Transformer, pick_tokens, sinusoids, xavier_linears
+from counterflow.layers.transformer import PatchEmbed, Transformer, gather_tokens, sinusoids, xavier_linears
 from counterflow.methods.cwm.config import PredictorConfig
 from counterflow.methods.cwm.predictor import Prediction, Predictor, assemble
 
@@ -28,7 +28,7 @@ class Decoder(Transformer):
 
 
 class VitPredictor(Predictor):
-    shortcuts = True  # the benchmark turns them off, to time the plain way
+    shortcuts = True  # the benchmark exchanges them off, to time the plain way
 
     def __init__(self, config: PredictorConfig) -> None:
         super().__init__()
@@ -60,10 +60,10 @@ class VitPredictor(Predictor):
             return self.encoder(torch.where(hidden[..., None], self.mask_token, tokens))
         # Hidden tokens carry no position here, so they all stay equal. One stands for them, and counts as many.
         shown = int((~hidden[0]).sum())
-        kept = pick_tokens(tokens, hidden.argsort(stable=True)[:, :shown])
+        kept = gather_tokens(tokens, hidden.argsort(stable=True)[:, :shown])
         weight = F.pad(tokens.new_zeros(shown), (0, 1), value=math.log(hidden.shape[1] - shown))
         folded = self.encoder(torch.cat([kept, self.mask_token.expand(len(kept), -1, -1)], 1), weight)
-        return pick_tokens(folded, torch.where(hidden, shown, (~hidden).cumsum(1) - 1))
+        return gather_tokens(folded, torch.where(hidden, shown, (~hidden).cumsum(1) - 1))
 
     def decode(self, encoded: Tensor, wanted: Tensor | None = None) -> Tensor:
         """The pixels of the `wanted` [B,K] tokens, or of all."""

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from counterflow.training.config import LoopConfig, check_least
-from counterflow.utils.errors import InputError
+from counterflow.training.config import DEBUG_LOOP, LoopConfig
+from counterflow.utils.errors import ConfigError, check_at_least
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,13 +21,13 @@ class TrackerTraining:
     loop: LoopConfig
     model: FastConfig = FastConfig()
     scenes: int = 3
-    """Scenes in each process's batch."""
+    """Batch size of each process, in scenes."""
     frames: int = 5
-    """Frames of each scene: one from long ago, then a run."""
+    """Frames of each scene: one from long before, then consecutive ones."""
     size: int = 128
     """Side of each frame, in pixels: a multiple of 16."""
     cutouts: int = 4
-    """Moving things in front of each scene's background."""
+    """Moving objects in front of each scene's background."""
     shapes: int = 1024
     """Different outlines for them."""
     followed: int = 24
@@ -35,7 +35,7 @@ class TrackerTraining:
     matched: int = 20
     """Points matched across a gap in each scene."""
     retried: int = 7
-    """Points of each of those two kinds that are tried again on a look-alike."""
+    """Points of each of those two kinds that are re-detected from a candidate."""
     real_share: float = 0.5
     """Share of scenes whose background is real footage, when a teacher has labelled some."""
     exact_labels: bool = True
@@ -44,16 +44,14 @@ class TrackerTraining:
     """Batches in the held-out check."""
 
     def __post_init__(self) -> None:
-        check_least(self, scenes=1, frames=3, size=32, cutouts=1, shapes=32, retried=1, check_batches=1)
-        check_least(self, followed=self.retried, matched=self.retried, real_share=0)
+        check_at_least(self, scenes=1, frames=3, size=32, cutouts=1, shapes=32, retried=1, check_batches=1)
+        check_at_least(self, followed=self.retried, matched=self.retried, real_share=0)
         if self.size % 16:
-            raise InputError(f"size must be a multiple of 16, not {self.size}")
+            raise ConfigError(f"size must be a multiple of 16, not {self.size}")
 
 
 PRESETS = {
-    "debug": TrackerTraining(
-        loop=LoopConfig(steps=10, warmup_steps=2, save_every=5), scenes=1, frames=4, size=64, shapes=32, check_batches=2
-    ),
+    "debug": TrackerTraining(loop=DEBUG_LOOP, scenes=1, frames=4, size=64, shapes=32, check_batches=2),
     "laptop": TrackerTraining(loop=LoopConfig(steps=3_000)),
 }
 ADAPTING = TrackerTraining(

@@ -17,7 +17,7 @@ def cell_size(level: int) -> int:
 
 
 def to_cells(xy: Tensor, level: int) -> Tensor:
-    """From pixels to places in a level's features, which have a border of one cell."""
+    """From pixels to positions in a level's features, which have a border of one cell."""
     return rescale(xy, 1 / cell_size(level)) + 1
 
 

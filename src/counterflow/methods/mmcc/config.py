@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from counterflow.training.config import LoopConfig, check_least
-from counterflow.utils.errors import InputError
+from counterflow.training.config import DEBUG_LOOP, LoopConfig, Run
+from counterflow.utils.errors import ConfigError, check_at_least
 
 FRAMES, TEXT = 0, 1  # the modalities
 WHISPER = "openai/whisper-small"
@@ -23,7 +23,7 @@ class MmccConfig:
     temperature: float = 0.1
 
     def __post_init__(self) -> None:
-        check_least(self, image_width=1, text_width=1, width=2, temperature=1e-3)
+        check_at_least(self, image_width=1, text_width=1, width=2, temperature=1e-3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class MmccTraining:
     loop: LoopConfig
     model: MmccConfig = MmccConfig()
     windows: int = 16
-    """Windows in each process's batch."""
+    """Batch size of each process, in windows."""
     window_utterances: int = 16
     """A window is a run of at most this many utterances, with the frames of their time."""
     window_frames: int = 64
@@ -58,15 +58,13 @@ class MmccTraining:
     """Start anywhere, and not mostly from nodes that have a good counterpart."""
 
     def __post_init__(self) -> None:
-        check_least(self, windows=1, window_utterances=2, window_frames=2, starts=1, dropout=0)
+        check_at_least(self, windows=1, window_utterances=2, window_frames=2, starts=1, dropout=0)
         if self.dropout >= 1:
-            raise InputError(f"dropout must be below 1, not {self.dropout}")
+            raise ConfigError(f"dropout must be below 1, not {self.dropout}")
 
 
 PRESETS = {
-    "debug": MmccTraining(
-        loop=LoopConfig(steps=10, warmup_steps=2, save_every=5), model=MmccConfig(width=16), windows=2
-    ),
+    "debug": MmccTraining(loop=DEBUG_LOOP, model=MmccConfig(width=16), windows=2),
     "laptop": MmccTraining(
         loop=LoopConfig(steps=400, learning_rate=3e-3, weight_decay=0.3),
         model=MmccConfig(width=128),
@@ -79,3 +77,9 @@ PRESETS = {
         windows=64,
     ),
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class MmccRun(Run):
+    whisper: str = WHISPER
+    """The model that transcribes a video with no subtitles: a name on Hugging Face, or a folder."""

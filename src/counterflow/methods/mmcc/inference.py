@@ -15,8 +15,8 @@ from counterflow.methods.mmcc.nodes import Nodes
 from counterflow.methods.mmcc.order import best_order
 from counterflow.utils.errors import InputError
 
-ALIKE = 0.9  # the cosine of frozen features above which two frames are one moment
-MOST_FRAMES = 1200  # among which transitions are sought; a longer video gives every second one, and so on
+DUPLICATE_COSINE = 0.9  # the cosine of frozen features above which two frames are one moment
+MAX_FRAMES = 1200  # among which transitions are sought; a longer video gives every second one, and so on
 
 
 class Node(NamedTuple):
@@ -74,21 +74,21 @@ def find_cycles(network: MmccNetwork, nodes: Nodes, modality: int, time: float |
 @torch.no_grad()
 def find_transitions(network: MmccNetwork, nodes: Nodes, count: int) -> list[tuple[Node, Node, float]]:
     """The pairs of frames, earlier and later, in which the second is most nearly the predicted future of the first."""
-    step = -(-len(nodes.frames) // MOST_FRAMES)
+    step = -(-len(nodes.frames) // MAX_FRAMES)
     if len(nodes.frames) < 2:
         raise InputError(f"{nodes.story.name} is too short: it needs frames at least a second apart")
     unit = F.normalize(nodes.frames[::step].float(), dim=1)
     scores, alike = (
         network.transitions(FRAMES, network.embed(FRAMES, nodes.frames[::step])).cpu(),
-        unit @ unit.T > ALIKE,
+        unit @ unit.T > DUPLICATE_COSINE,
     )
-    open_, pairs = (~alike).triu(1), list[tuple[Node, Node, float]]()
-    while open_.any() and len(pairs) < count:
-        before, after = divmod(int(scores.masked_fill(~open_, -torch.inf).argmax()), len(scores))
+    available, pairs = (~alike).triu(1), list[tuple[Node, Node, float]]()
+    while available.any() and len(pairs) < count:
+        before, after = divmod(int(scores.masked_fill(~available, -torch.inf).argmax()), len(scores))
         pairs.append(
             (Node(nodes, FRAMES, before * step), Node(nodes, FRAMES, after * step), scores[before, after].item())
         )
-        open_ &= ~(alike[before, :, None] | alike[after])
+        available &= ~(alike[before, :, None] | alike[after])
     if not pairs:
         raise InputError(f"nothing changes in {nodes.story.name}: all its frames are alike")
     return pairs
@@ -109,16 +109,16 @@ def anticipate(
     forward: bool,
     count: int,
 ) -> list[tuple[Node, float]]:
-    """The nodes of `among` that the lone node `query` points at, with their chances. Near copies are passed over."""
-    places = [Node(nodes, answer_in, number) for nodes in among for number in range(len(nodes.features(answer_in)))]
-    if not places:
+    """The nodes of `among` that the lone node `query` points at, with their probs. Near copies are passed over."""
+    indices = [Node(nodes, answer_in, number) for nodes in among for number in range(len(nodes.features(answer_in)))]
+    if not indices:
         raise InputError("there are no frames to answer with")
     features = torch.cat([nodes.features(answer_in) for nodes in among])
     candidates, unit = network.embed(answer_in, features), F.normalize(features.float(), dim=1)
-    chances = network.attend(network.edge(network.state(modality, query.z), forward), candidates)[0].exp().cpu()
-    open_, answers = (candidates.z @ query.z[0] < 0.999).cpu(), list[tuple[Node, float]]()
-    while open_.any() and len(answers) < count:
-        best = int((chances + open_).argmax())
-        answers.append((places[best], chances[best].item()))
-        open_ &= unit @ unit[best] <= ALIKE
+    probs = network.attend(network.edge(network.state(modality, query.z), forward), candidates)[0].exp().cpu()
+    available, answers = (candidates.z @ query.z[0] < 0.999).cpu(), list[tuple[Node, float]]()
+    while available.any() and len(answers) < count:
+        best = int((probs + available).argmax())
+        answers.append((indices[best], probs[best].item()))
+        available &= unit @ unit[best] <= DUPLICATE_COSINE
     return answers

@@ -7,46 +7,48 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from counterflow.layers.transformer import pick_tokens
+from counterflow.layers.transformer import gather_tokens
 from counterflow.methods.mmcc.config import FRAMES, TEXT, MmccTraining
-from counterflow.methods.mmcc.network import BARRED, Embedded, MmccNetwork
+from counterflow.methods.mmcc.network import MASKED_LOGIT, Embedded, MmccNetwork
 from counterflow.methods.mmcc.windows import NEAR_SECONDS, Windows
 from counterflow.synth.dice import Dice
 
-LONE_CHANCE = 0.5  # of a cycle that takes no counterparts, as a lone picture or sentence must in use
+UNIMODAL_PROBABILITY = 0.5  # of a cycle that takes no counterparts, as a lone picture or sentence must in use
 POWER = 0.25  # at 1 an edge may settle for its easiest target; near 0 it must spread over them all
-FADE = 0.05  # of the wish to point at a node, over the length of a window
-STILLNESS_WEIGHT, STILLNESS_MARGIN = 3.0, 0.5
+TARGET_DECAY = 0.05  # of a target node's weight, over the length of a window
+SIMILARITY_WEIGHT, SIMILARITY_MARGIN = 3.0, 0.5
 
 
 def correspondence_loss(network: MmccNetwork, nodes: list[Embedded], windows: Windows) -> Tensor:
     """Each node must pick out what is simultaneous with it, among the other modality's nodes of the whole batch."""
     paired = nodes[FRAMES].valid[:, :, None] & nodes[TEXT].valid[:, None] & (windows.lead.abs() <= NEAR_SECONDS)
-    nearness, losses = (-windows.lead.abs().log1p()).masked_fill(~paired, BARRED), []
+    nearness, losses = (-windows.lead.abs().log1p()).masked_fill(~paired, MASKED_LOGIT), []
     for modality, weights, pairs in ((FRAMES, nearness, paired), (TEXT, nearness.mT, paired.mT)):
-        chances = _chances_in_batch(network, nodes[modality].key, nodes[1 - modality], windows)
-        losses.append(_mean(-(chances + weights).logsumexp(2), pairs.any(2)))
+        probs = _in_batch_log_probs(network, nodes[modality].key, nodes[1 - modality], windows)
+        losses.append(_mean(-(probs + weights).logsumexp(2), pairs.any(2)))
     return torch.stack(losses).mean()
 
 
 def cycle_losses(
-    dice: Dice, network: MmccNetwork, nodes: list[Embedded], modality: int, config: MmccTraining
+    rng: Dice, network: MmccNetwork, nodes: list[Embedded], modality: int, config: MmccTraining
 ) -> dict[str, Tensor]:
     """From starts in one modality, to a future, and back."""
     own, others = nodes[modality], nodes[1 - modality]
-    order = torch.arange(own.valid.shape[1], device=dice.device)
+    order = torch.arange(own.valid.shape[1], device=rng.device)
     has_future = order < own.valid.sum(1, keepdim=True) - 1
     with torch.no_grad():
         grounding = (own.key @ others.key.mT).masked_fill(~others.valid[:, None], -1).amax(-1)
-        odds = (grounding * (not config.uniform_starts) / network.config.temperature).masked_fill(~has_future, BARRED)
-        start = torch.multinomial(odds.softmax(-1), config.starts, replacement=True, generator=dice.generator)
-    lone = dice.chance(LONE_CHANCE if config.modalities == "both" else 1, *start.shape, 1)
+        logits = (grounding * (not config.uniform_starts) / network.config.temperature).masked_fill(
+            ~has_future, MASKED_LOGIT
+        )
+        start = torch.multinomial(logits.softmax(-1), config.starts, replacement=True, generator=rng.generator)
+    lone = rng.chance(UNIMODAL_PROBABILITY if config.modalities == "both" else 1, *start.shape, 1)
 
     def state(z: Tensor, key: Tensor) -> Tensor:
         return network.state(modality, z, torch.where(lone, z, network.counterpart(key, others)))
 
-    first, later = pick_tokens(own.z, start), order > start[..., None]
-    ahead = network.edge(state(first, pick_tokens(own.key, start)), forward=True)
+    first, later = gather_tokens(own.z, start), order > start[..., None]
+    ahead = network.edge(state(first, gather_tokens(own.key, start)), forward=True)
     alpha = network.attend(ahead, own, later | (not config.restrict_forward)).exp()
     future = alpha @ own.z
     behind = network.edge(state(future, F.normalize(alpha @ own.key, dim=-1)), forward=False)
@@ -57,9 +59,9 @@ def cycle_losses(
         losses["cycle"] = -beta.take_along_dim(start[..., None], -1)[..., 0].clamp(min=-20)
     if config.stillness:
         cosines = F.cosine_similarity(future, torch.stack([first, beta.exp() @ own.z]), dim=-1)
-        losses["stillness"] = STILLNESS_WEIGHT * (cosines - STILLNESS_MARGIN).relu().sum(0)
+        losses["stillness"] = SIMILARITY_WEIGHT * (cosines - SIMILARITY_MARGIN).relu().sum(0)
     if config.direction:
-        losses["direction"] = -network.attend(ahead, own).masked_fill(~later, BARRED).logsumexp(-1)
+        losses["direction"] = -network.attend(ahead, own).masked_fill(~later, MASKED_LOGIT).logsumexp(-1)
     return {name: _mean(loss, has_future.any(1, keepdim=True).expand_as(loss)) for name, loss in losses.items()}
 
 
@@ -80,20 +82,20 @@ def anticipation_loss(network: MmccNetwork, nodes: list[Embedded], windows: Wind
             beyond = (sign * lead > 0) & targets.valid[:, None]
             steps = beyond.cumsum(2) if sign > 0 else beyond.flip(2).cumsum(2).flip(2)
             wanted = F.normalize(
-                beyond * FADE ** (steps / targets.valid.sum(1).clamp(min=1)[:, None, None]), p=1, dim=2
+                beyond * TARGET_DECAY ** (steps / targets.valid.sum(1).clamp(min=1)[:, None, None]), p=1, dim=2
             )
-            logits = POWER * _chances_in_batch(network, edge, targets, windows) + wanted.log().clamp(min=BARRED)
-            surprise = -logits.logsumexp(2) / POWER
-            total.append(_mean(surprise, own.valid & beyond.any(2)))
+            logits = POWER * _in_batch_log_probs(network, edge, targets, windows) + wanted.log().clamp(min=MASKED_LOGIT)
+            nll = -logits.logsumexp(2) / POWER
+            total.append(_mean(nll, own.valid & beyond.any(2)))
     return torch.stack(total).mean()
 
 
-def _chances_in_batch(network: MmccNetwork, query: Tensor, targets: Embedded, windows: Windows) -> Tensor:
-    """Log chances [B,Q,N] that each `query` [B,Q,D] gives its window's `targets`, with other stories' as rivals."""
+def _in_batch_log_probs(network: MmccNetwork, query: Tensor, targets: Embedded, windows: Windows) -> Tensor:
+    """Log probabilities [B,Q,N] of each window's `targets` under its `query` [B,Q,D]. Other stories' are negatives."""
     itself = torch.eye(len(query), dtype=torch.bool, device=query.device)
-    rivals = (itself | (windows.story[:, None] != windows.story)).repeat_interleave(targets.valid.shape[1], 1)
-    chances = network.attend(query, Embedded(*(part.flatten(0, 1) for part in targets)), rivals[:, None])
-    return chances.unflatten(2, (len(query), -1)).transpose(1, 2)[itself]
+    negatives = (itself | (windows.story[:, None] != windows.story)).repeat_interleave(targets.valid.shape[1], 1)
+    probs = network.attend(query, Embedded(*(part.flatten(0, 1) for part in targets)), negatives[:, None])
+    return probs.unflatten(2, (len(query), -1)).transpose(1, 2)[itself]
 
 
 def _mean(values: Tensor, counted: Tensor) -> Tensor:

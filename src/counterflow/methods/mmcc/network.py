@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from counterflow.layers.mlp import two_layers
+from counterflow.layers.mlp import mlp
 from counterflow.methods.mmcc.config import FRAMES, MmccConfig
 
-BARRED = -1e4  # a logit whose weight is exactly 0
+MASKED_LOGIT = -1e4  # a logit whose weight is exactly 0
 
 
 class Embedded(NamedTuple):
@@ -26,7 +26,7 @@ class Embedder(nn.Module):
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        self.mlp, self.to_key = two_layers(channels, 2 * width, width), nn.Linear(width, width)
+        self.mlp, self.to_key = mlp(channels, 2 * width, width), nn.Linear(width, width)
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("spread", torch.ones(channels))
 
@@ -34,8 +34,8 @@ class Embedder(nn.Module):
         return (features.to(self.mean) - self.mean) / self.spread
 
     def forward(self, standardised: Tensor, valid: Tensor) -> Embedded:
-        z = _unit(self.mlp(standardised))
-        return Embedded(z, _unit(self.to_key(z * z.shape[-1] ** 0.5)), valid)
+        z = _normalise(self.mlp(standardised))
+        return Embedded(z, _normalise(self.to_key(z * z.shape[-1] ** 0.5)), valid)
 
 
 class MmccNetwork(nn.Module):
@@ -43,8 +43,8 @@ class MmccNetwork(nn.Module):
         super().__init__()
         self.config, width = config, config.width
         self.frames, self.text = Embedder(config.image_width, width), Embedder(config.text_width, width)
-        self.fuse = two_layers(2 * width, 2 * width, width)
-        self.forwards, self.backwards = two_layers(width, 2 * width, width), two_layers(width, 2 * width, width)
+        self.fuse = mlp(2 * width, 2 * width, width)
+        self.forwards, self.backwards = mlp(width, 2 * width, width), mlp(width, 2 * width, width)
 
     @property
     def device(self) -> torch.device:
@@ -59,9 +59,9 @@ class MmccNetwork(nn.Module):
         return self.embedder(modality)(standardised, torch.ones_like(standardised[..., 0], dtype=torch.bool))
 
     def attend(self, query: Tensor, nodes: Embedded, allowed: Tensor | bool = True) -> Tensor:
-        """The log chance [...,Q,N] of each node being the end of the edge `query` [...,Q,D]."""
+        """The log probability [...,Q,N] of each node being the end of the edge `query` [...,Q,D]."""
         logits = query @ nodes.key.mT / self.config.temperature
-        return logits.masked_fill(~(nodes.valid[..., None, :] & allowed), BARRED).log_softmax(-1)
+        return logits.masked_fill(~(nodes.valid[..., None, :] & allowed), MASKED_LOGIT).log_softmax(-1)
 
     def counterpart(self, key: Tensor, others: Embedded) -> Tensor:
         return self.attend(key, others).exp() @ others.z
@@ -69,11 +69,11 @@ class MmccNetwork(nn.Module):
     def state(self, modality: int, own: Tensor, counterpart: Tensor | None = None) -> Tensor:
         """A lone node stands in for its own counterpart."""
         pair = [own, own if counterpart is None else counterpart]
-        return _unit(self.fuse(torch.cat(pair if modality == FRAMES else pair[::-1], -1) * own.shape[-1] ** 0.5))
+        return _normalise(self.fuse(torch.cat(pair if modality == FRAMES else pair[::-1], -1) * own.shape[-1] ** 0.5))
 
     def edge(self, state: Tensor, forward: bool) -> Tensor:
         """Where a state points, in the shared space."""
-        return _unit((self.forwards if forward else self.backwards)(state * state.shape[-1] ** 0.5))
+        return _normalise((self.forwards if forward else self.backwards)(state * state.shape[-1] ** 0.5))
 
     def transitions(self, modality: int, nodes: Embedded) -> Tensor:
         """[N,N]: how well each column follows each row, by one's forward edge and the other's backward one."""
@@ -82,5 +82,5 @@ class MmccNetwork(nn.Module):
         return ahead + behind.T
 
 
-def _unit(vectors: Tensor) -> Tensor:
+def _normalise(vectors: Tensor) -> Tensor:
     return F.normalize(vectors, dim=-1)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.data.feature_cache import stashed
+from counterflow.data.feature_cache import cached_tensor
 from counterflow.layers.frozen import image_tokens, sentence_vectors
 from counterflow.media.sources import open_video, read_picture
 from counterflow.media.subtitles import Utterance, read_subtitles
@@ -48,7 +48,7 @@ class Nodes(NamedTuple):
         return thumbnail(video, _each_second(video)[number] if self.story.video else 0)
 
 
-class Reader:
+class NodeReader:
     """Makes nodes, and keeps their features on disk."""
 
     def __init__(self, config: MmccConfig, whisper: str, device: torch.device) -> None:
@@ -84,14 +84,14 @@ class Reader:
         if missing := [path for path in paths if not path.is_file()]:
             raise InputError(f"{missing[0]} does not exist")
         key = self.config.image_encoder, SIDE, file_identity(paths)
-        return stashed(key, encode) if paths else torch.zeros(0, self.config.image_width).half()
+        return cached_tensor(key, encode) if paths else torch.zeros(0, self.config.image_width).half()
 
     def sentences(self, texts: list[str]) -> Tensor:
         def encode() -> Tensor:
             return _of_width(sentence_vectors(self.config.text_encoder, texts, self.device), self.config.text_width)
 
         return (
-            stashed((self.config.text_encoder, texts), encode)
+            cached_tensor((self.config.text_encoder, texts), encode)
             if texts
             else torch.zeros(0, self.config.text_width).half()
         )
@@ -114,7 +114,7 @@ class Reader:
 
         for start in range(0, len(numbers), PIECE_FRAMES):
             key = self.config.image_encoder, SIDE, file_identity(video.files), start
-            yield stashed(key, partial(encode, numbers[start : start + PIECE_FRAMES]))
+            yield cached_tensor(key, partial(encode, numbers[start : start + PIECE_FRAMES]))
 
     def _encode(self, rgb: np.ndarray) -> Tensor:
         tokens = image_tokens(self.config.image_encoder, torch.tensor(rgb, device=self.device))

@@ -1,23 +1,32 @@
-"""Teaching MMCC from narrated stories."""
+"""Training MMCC on narrated stories."""
 
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.methods.mmcc.config import FRAMES, TEXT, MmccTraining
+from counterflow.console.show import progress_bar
+from counterflow.devices import seeded
+from counterflow.methods.mmcc.config import FRAMES, TEXT, MmccRun, MmccTraining
+from counterflow.methods.mmcc.dataset import find_stories
 from counterflow.methods.mmcc.losses import anticipation_loss, correspondence_loss, cycle_losses
 from counterflow.methods.mmcc.network import MmccNetwork
-from counterflow.methods.mmcc.nodes import Nodes
+from counterflow.methods.mmcc.nodes import NodeReader, Nodes
 from counterflow.methods.mmcc.scores import score_anticipation, score_order
 from counterflow.methods.mmcc.windows import draw_windows
 from counterflow.synth.dice import Dice
-from counterflow.training.loop import Recipe, seeded
+from counterflow.training.distributed import barrier
+from counterflow.training.loop import Recipe
+from counterflow.utils.errors import InputError
+from counterflow.utils.torchrun import ranks
 
 HOLD_OUT_EVERY = 10
-MOST_CHECKED = 200
+MAX_CHECKED = 200
 FIRST_WEIGHT, RISE_SHARE = 0.01, 0.3  # of the temporal losses, and the share of the budget over which it reaches 1
 STARTS_IN = {"both": (FRAMES, TEXT), "frames": (FRAMES,), "text": (TEXT,)}
 
@@ -31,11 +40,11 @@ class MmccRecipe(Recipe):
     def __init__(self, config: MmccTraining, stories: Sequence[Nodes]) -> None:
         """One story in ten is kept for the check, if there are that many."""
         super().__init__()
-        self.config, self.held_out = config, stories[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY][:MOST_CHECKED]
-        kept_back = {id(nodes) for nodes in self.held_out}
-        self.stories = [nodes for nodes in stories if id(nodes) not in kept_back]
+        self.config, self.held_out = config, stories[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY][:MAX_CHECKED]
+        val_ids = {id(nodes) for nodes in self.held_out}
+        self.stories = [nodes for nodes in stories if id(nodes) not in val_ids]
         self.origin = {"videos": zlib.crc32(ascii([(one.story.name, one.utterances) for one in stories]).encode())}
-        self.spares_weights = not (config.cycle or config.direction)
+        self.find_unused_parameters = not (config.cycle or config.direction)
         self.register_buffer("weight", torch.tensor(FIRST_WEIGHT if config.curriculum else 1.0))
         with seeded(config.loop.seed):
             self.model = MmccNetwork(config.model)
@@ -45,15 +54,27 @@ class MmccRecipe(Recipe):
                 self.model.embedder(modality).mean.copy_(features.mean(0))
                 self.model.embedder(modality).spread.copy_(features.std(0) + 0.01 * features.std())
 
+    @classmethod
+    def from_paths(cls, config: MmccTraining, paths: Sequence[Path], run: MmccRun) -> Self:
+        """Videos that a table marks for testing are left out."""
+        stories = [story for story in find_stories(paths) if not story.held_out]
+        reader = NodeReader(config.model, run.whisper, torch.device(run.device))
+        with progress_bar("Reading") as progress:
+            if ranks().world_size > 1:  # each fills its share of the feature cache, which all then read
+                with suppress(InputError):
+                    reader.read_each(stories[ranks().rank :: ranks().world_size], progress)
+                barrier()
+            return cls(config, reader.read_each(stories, progress))
+
     def forward(self, seed: int, step: int) -> dict[str, Tensor]:
-        config, dice = self.config, Dice(seed + 1, self.device)
+        config, rng = self.config, Dice(seed + 1, self.device)
         windows, nodes = draw_windows(Dice(seed), self.stories, config, self.device), []
         for modality, (features, valid) in enumerate(zip(windows.features, windows.valid, strict=True)):
             embedder = self.model.embedder(modality)
-            nodes.append(embedder(dice.dropout(embedder.standardise(features), config.dropout), valid))
+            nodes.append(embedder(rng.dropout(embedder.standardise(features), config.dropout), valid))
         losses = {"correspondence": correspondence_loss(self.model, nodes, windows)}
         for modality in STARTS_IN[config.modalities]:
-            temporal = cycle_losses(dice, self.model, nodes, modality, config)
+            temporal = cycle_losses(rng, self.model, nodes, modality, config)
             if config.direction:
                 temporal["anticipation"] = anticipation_loss(self.model, nodes, windows, modality)
             for name, loss in temporal.items():

@@ -9,28 +9,32 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from counterflow.evaluation.linear_probe import fit_values
+from counterflow.evaluation.intervals import Interval, mean_interval
+from counterflow.evaluation.linear_probe import fit_regression
 from counterflow.methods.mmcc.config import FRAMES, TEXT
+from counterflow.methods.mmcc.dataset import Story
 from counterflow.methods.mmcc.network import MmccNetwork
-from counterflow.methods.mmcc.nodes import Nodes
+from counterflow.methods.mmcc.nodes import NodeReader, Nodes
 from counterflow.methods.mmcc.order import best_order, edit_distance, kendall, spearman
+from counterflow.utils.errors import InputError
+from counterflow.utils.progress import Progress
 
 Scores = dict[str, list[float]]
 RECALL_AT = (1, 5, 10)
-MOST_SHUFFLED = {FRAMES: 5, TEXT: 16}  # evenly spaced
+MAX_SHUFFLED = {FRAMES: 5, TEXT: 16}  # evenly spaced
 OFFSET_SECONDS = 30.0  # of the baseline that predicts at one fixed offset
 
 
 @torch.no_grad()
 def score_order(network: MmccNetwork, stories: Sequence[Nodes]) -> Scores:
     """Each story's sentences, and its frames, are shuffled and put back. By chance, Kendall is 0 and the arrow 0.5."""
-    scores, dice = defaultdict(list), np.random.default_rng(0)
+    scores, rng = defaultdict(list), np.random.default_rng(0)
     for nodes in stories:
         for name, modality in (("sentences", TEXT), ("frames", FRAMES)):
             features = nodes.features(modality)
-            if (count := min(len(features), MOST_SHUFFLED[modality])) < 2:
+            if (count := min(len(features), MAX_SHUFFLED[modality])) < 2:
                 continue
-            rank = dice.permutation(count)
+            rank = rng.permutation(count)
             shuffled = features[((rank + 0.5) * len(features) / count).astype(int)]
             table = network.transitions(modality, network.embed(modality, shuffled)).cpu().numpy()
             for measure in (kendall, spearman, edit_distance):
@@ -83,5 +87,28 @@ def _fixed_offset_predictor(network: MmccNetwork, stories: Sequence[Nodes]) -> C
         sentences += nodes.sentences[unfinished[unfinished.any(1)].byte().argmax(1)]
     if len(frames) < 2:
         return None
-    probe = fit_values(network.embed(FRAMES, torch.stack(frames)).key, network.embed(TEXT, torch.stack(sentences)).key)
+    probe = fit_regression(
+        network.embed(FRAMES, torch.stack(frames)).key, network.embed(TEXT, torch.stack(sentences)).key
+    )
     return lambda asked: F.normalize(probe(network.embed(FRAMES, asked).key), dim=-1)
+
+
+def score_all(
+    models: Sequence[tuple[MmccNetwork, NodeReader]], stories: Sequence[Story], progress: Progress | None
+) -> list[dict[str, Interval]]:
+    """A column for each model and, for two, their difference. Stories marked for training fit a baseline."""
+    marked = any(story.held_out for story in stories)
+    columns = []
+    for network, reader in models:
+        nodes = reader.read_each(stories, progress)
+        tested = [one for one in nodes if one.story.held_out or not marked]
+        training = [one for one in nodes if marked and not one.story.held_out]
+        if not tested:
+            raise InputError("none of the videos that are marked for testing can be used")
+        scores = score_order(network, tested) | score_anticipation(network, tested, training)
+        for name in [name for name in scores if f"{name}_by_similarity" in scores and not name.startswith("next")]:
+            scores[f"{name}_over_similarity"] = np.subtract(scores[name], scores[f"{name}_by_similarity"]).tolist()
+        columns.append(scores)
+    if len(columns) == 2:
+        columns.append({name: np.subtract(columns[0][name], columns[1][name]).tolist() for name in columns[0]})
+    return [{name: mean_interval(column[name]) for name in sorted(column)} for column in columns]

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from counterflow.data.feature_cache import stashed
-from counterflow.layers.frozen import frozen_model, pretrained_tool
+from counterflow.data.feature_cache import cached_tensor
+from counterflow.layers.frozen import frozen_model, pretrained_processor
 from counterflow.media.subtitles import Utterance, spoken
 from counterflow.utils.files import file_identity
 
@@ -23,16 +23,18 @@ def transcribe(video: Path, whisper: str, device: torch.device) -> list[Utteranc
     utterances = []
     for offset, sound in read_sound(video, PIECE_SECONDS):
         if np.abs(sound).max() > SILENCE:
-            heard = stashed((whisper, file_identity([video]), offset), partial(_listen, sound, whisper, device))
-            segments = json.loads(heard.numpy().tobytes())
+            encoded = cached_tensor(
+                (whisper, file_identity([video]), offset), partial(_recognise, sound, whisper, device)
+            )
+            segments = json.loads(encoded.numpy().tobytes())
             utterances += [Utterance(offset + start, offset + end, text) for start, end, text in segments]
     return spoken(utterances)
 
 
-def _listen(sound: np.ndarray, whisper: str, device: torch.device) -> Tensor:
-    """Segments (start, end, text), as the bytes of their JSON, which is what the stash can keep."""
+def _recognise(sound: np.ndarray, whisper: str, device: torch.device) -> Tensor:
+    """Segments (start, end, text), as the bytes of their JSON, which is what the feature cache can keep."""
     model = frozen_model(whisper, device, "AutoModelForSpeechSeq2Seq")
-    extractor, tokenizer = (pretrained_tool(tool, whisper) for tool in ("AutoFeatureExtractor", "AutoTokenizer"))
+    extractor, tokenizer = (pretrained_processor(tool, whisper) for tool in ("AutoFeatureExtractor", "AutoTokenizer"))
     options = {"truncation": False, "padding": "longest" if len(sound) > extractor.n_samples else "max_length"}
     inputs = extractor(
         sound, sampling_rate=extractor.sampling_rate, return_tensors="pt", return_attention_mask=True, **options

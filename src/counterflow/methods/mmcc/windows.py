@@ -23,11 +23,11 @@ class Windows(NamedTuple):
     story: Tensor  # [B]
 
 
-def draw_windows(dice: Dice, stories: Sequence[Nodes], config: MmccTraining, device: torch.device) -> Windows:
-    """`dice` is on the CPU, where the stories are."""
-    chosen = dice.uniform(0, 1, len(stories)).topk(min(config.windows, len(stories))).indices
+def draw_windows(rng: Dice, stories: Sequence[Nodes], config: MmccTraining, device: torch.device) -> Windows:
+    """`rng` is on the CPU, where the stories are."""
+    chosen = rng.uniform(0, 1, len(stories)).topk(min(config.windows, len(stories))).indices
     chosen = chosen.repeat(config.windows // len(chosen))
-    frames, times, sentences, spans = zip(*(_window(dice, stories[at], config) for at in chosen.tolist()), strict=True)
+    frames, times, sentences, spans = zip(*(_window(rng, stories[at], config) for at in chosen.tolist()), strict=True)
     features = [_padded(part).to(device) for part in (frames, sentences)]
     valid = [
         _padded([torch.ones(len(one), dtype=torch.bool) for one in part]).to(device) for part in (frames, sentences)
@@ -38,12 +38,12 @@ def draw_windows(dice: Dice, stories: Sequence[Nodes], config: MmccTraining, dev
     )
 
 
-def _window(dice: Dice, nodes: Nodes, config: MmccTraining) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    first = int(dice.index(max(1, len(nodes.sentences) - config.window_utterances + 1)))
+def _window(rng: Dice, nodes: Nodes, config: MmccTraining) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    first = int(rng.index(max(1, len(nodes.sentences) - config.window_utterances + 1)))
     run = slice(first, first + config.window_utterances)
     spans, times = nodes.spans[run], nodes.frame_times
     near = ((times >= spans.min() - NEAR_SECONDS) & (times <= spans.max() + NEAR_SECONDS)).nonzero()[:, 0]
-    kept = near[dice.uniform(0, 1, len(near)).argsort()[: config.window_frames]].sort().values
+    kept = near[rng.uniform(0, 1, len(near)).argsort()[: config.window_frames]].sort().values
     return nodes.frames[kept], times[kept], nodes.sentences[run], spans
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from counterflow.training.config import LoopConfig, check_least
-from counterflow.utils.errors import InputError
+from counterflow.training.config import DEBUG_LOOP, LoopConfig
+from counterflow.utils.errors import ConfigError, check_at_least
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +22,9 @@ class MosiConfig:
     """Side of the square that the window slides over."""
 
     def __post_init__(self) -> None:
-        check_least(self, width=4, speeds=1, frames=2, side=32)
+        check_at_least(self, width=4, speeds=1, frames=2, side=32)
         if self.source_side <= self.side:
-            raise InputError(f"source_side must be above side ({self.side}), not {self.source_side}")
+            raise ConfigError(f"source_side must be above side ({self.side}), not {self.source_side}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class MosiTraining:
     loop: LoopConfig
     model: MosiConfig = MosiConfig()
     sources: int = 5
-    """Photographs in each process's batch. Each gives one clip for every label."""
+    """Batch size of each process, in photographs. Each gives one clip for every label."""
     masked: bool = True
     """Freeze everything outside a small square."""
     unmasked_steps: int = 0
@@ -43,13 +43,13 @@ class MosiTraining:
     """Photographs in the held-out check."""
 
     def __post_init__(self) -> None:
-        check_least(self, sources=1, unmasked_steps=0, jitter=0, check_sources=1)
+        check_at_least(self, sources=1, unmasked_steps=0, jitter=0, check_sources=1)
 
 
 _SMALL = MosiConfig(backbone="r2d3d", width=16, frames=8, side=64, source_side=120)
 PRESETS = {
     "debug": MosiTraining(
-        loop=LoopConfig(steps=10, warmup_steps=2, save_every=5),
+        loop=DEBUG_LOOP,
         model=replace(_SMALL, width=4, frames=4, side=32, source_side=48),
         sources=1,
         check_sources=1,

@@ -9,7 +9,7 @@ from counterflow.methods.mosi.config import MosiConfig
 from counterflow.transfer.backbone import Backbone
 
 Span = tuple[int, int]  # in time, and in space
-MEAN, SPREAD = 0.45 * 255, 0.225 * 255
+MEAN, STD = 0.45 * 255, 0.225 * 255
 
 
 class MosiNetwork(Backbone):
@@ -20,11 +20,11 @@ class MosiNetwork(Backbone):
         super().__init__()
         self.config, width = config, config.width
         if config.backbone == "r2plus1d":
-            stem = [*_unit(3, width, (3, 7), (1, 2), split=True), nn.ReLU(inplace=True)]
+            stem = [*_conv_norm(3, width, (3, 7), (1, 2), split=True), nn.ReLU(inplace=True)]
             plan = [(1, 3, (1, 1)), (2, 3, (2, 2)), (4, 3, (2, 2)), (8, 3, (2, 2))]
         else:
             pool = nn.MaxPool3d((1, 3, 3), (1, 2, 2), (0, 1, 1))
-            stem = [*_unit(3, width, (1, 7), (1, 2), split=False), nn.ReLU(inplace=True), pool]
+            stem = [*_conv_norm(3, width, (1, 7), (1, 2), split=False), nn.ReLU(inplace=True), pool]
             plan = [(1, 1, (1, 1)), (2, 1, (1, 2)), (4, 3, (2, 2)), (4, 3, (2, 2))]
         self.stem, self.stages, split = nn.Sequential(*stem), nn.ModuleList(), config.backbone == "r2plus1d"
         for growth, frames, stride in plan:
@@ -39,7 +39,7 @@ class MosiNetwork(Backbone):
     def maps(self, clips: Tensor, stages: int = 4) -> list[Tensor]:
         """The output [B,C,t,h,w] of each of the first `stages`, for clips [B,T,H,W,3] of 0 to 255."""
         with self._precision(clips.device):
-            outputs = [self.stem(((clips - MEAN) / SPREAD).permute(0, 4, 1, 2, 3))]
+            outputs = [self.stem(((clips - MEAN) / STD).permute(0, 4, 1, 2, 3))]
             for stage in list(self.stages)[:stages]:
                 outputs.append(stage(outputs[-1]))
         return outputs[1:]
@@ -70,22 +70,25 @@ class MosiNetwork(Backbone):
 class _Block(nn.Module):
     def __init__(self, before: int, width: int, kernel: Span, stride: Span, split: bool) -> None:
         super().__init__()
-        first, second = _unit(before, width, kernel, stride, split), _unit(width, width, kernel, (1, 1), split)
+        first, second = (
+            _conv_norm(before, width, kernel, stride, split),
+            _conv_norm(width, width, kernel, (1, 1), split),
+        )
         self.body = nn.Sequential(*first, nn.ReLU(inplace=True), *second)
         unchanged = before == width and stride == (1, 1)
-        self.shortcut = nn.Sequential(*([] if unchanged else _unit(before, width, (1, 1), stride, split=False)))
+        self.shortcut = nn.Sequential(*([] if unchanged else _conv_norm(before, width, (1, 1), stride, split=False)))
 
     def forward(self, maps: Tensor) -> Tensor:
         return F.relu(self.body(maps) + self.shortcut(maps), inplace=True)
 
 
-def _unit(before: int, width: int, kernel: Span, stride: Span, split: bool) -> list[nn.Module]:
+def _conv_norm(before: int, width: int, kernel: Span, stride: Span, split: bool) -> list[nn.Module]:
     """A convolution and its norm. Split, it is one in space and one in time, with as many weights in all."""
     frames, side = kernel
     if split:
         middle = frames * side**2 * before * width // (side**2 * before + frames * width)
-        in_space = _unit(before, middle, (1, side), (1, stride[1]), split=False)
-        return [*in_space, nn.ReLU(inplace=True), *_unit(middle, width, (frames, 1), (stride[0], 1), split=False)]
+        in_space = _conv_norm(before, middle, (1, side), (1, stride[1]), split=False)
+        return [*in_space, nn.ReLU(inplace=True), *_conv_norm(middle, width, (frames, 1), (stride[0], 1), split=False)]
     padding = (frames // 2, side // 2, side // 2)
     conv = nn.Conv3d(before, width, (frames, side, side), (stride[0], stride[1], stride[1]), padding, bias=False)
     return [conv, nn.BatchNorm3d(width, eps=1e-3)]

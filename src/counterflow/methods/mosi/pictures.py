@@ -10,7 +10,7 @@ from counterflow.drawing.sheets import Panel, draw_sheet
 from counterflow.media.video import Frame, Video
 from counterflow.methods.mosi.clips import label_pool, make_clips
 from counterflow.methods.mosi.network import MosiNetwork
-from counterflow.methods.mosi.saliency import watch
+from counterflow.methods.mosi.saliency import saliency_windows
 from counterflow.synth.dice import Dice
 
 STRIP_FRAMES = 6
@@ -18,7 +18,7 @@ STRIP_FRAMES = 6
 
 @torch.no_grad()
 def preview(network: MosiNetwork, photo: np.ndarray, masked: bool, moving: bool) -> list[np.ndarray]:
-    """A clip for every label of `photo` [3,S,S], with the network's answer: a film strip each, or an animation."""
+    """A clip for every label of `photo` [3,S,S], with the network's answer: a degrade strip each, or an animation."""
     pool = label_pool(network.config.speeds).tolist()
     clips = make_clips(
         Dice(0, network.device), torch.tensor(photo, device=network.device)[None], network.config, masked
@@ -36,7 +36,7 @@ def preview(network: MosiNetwork, photo: np.ndarray, masked: bool, moving: bool)
 
 
 def saliency_frames(network: MosiNetwork, video: Video, stage: int, stride: int | None) -> Iterator[Frame]:
-    for window in watch(network, video, stage, stride):
+    for window in saliency_windows(network, video, stage, stride):
         yield from (Frame(glow(rgb, heat), time) for (rgb, time), heat in zip(window.frames, window.heat, strict=True))
 
 

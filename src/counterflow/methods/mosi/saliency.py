@@ -35,7 +35,9 @@ def grad_cam(network: MosiNetwork, clips: Tensor, stage: int = STAGE) -> Tensor:
     return heat / heat.amax((1, 2, 3), keepdim=True).clamp(min=1e-12)
 
 
-def watch(network: MosiNetwork, video: Video, stage: int = STAGE, stride: int | None = None) -> Iterator[Window]:
+def saliency_windows(
+    network: MosiNetwork, video: Video, stage: int = STAGE, stride: int | None = None
+) -> Iterator[Window]:
     """The video, a window at a time. The network sees every `stride`-th frame."""
     length, stride = network.config.frames, stride or frames_in(video, STRIDE_SECONDS)
     scale = ZOOM * network.config.side / min(video.width, video.height)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from counterflow.training.config import FootageConfig, LoopConfig, check_least
-from counterflow.utils.errors import InputError
+from counterflow.data.config import VideoConfig
+from counterflow.training.config import DEBUG_LOOP, LoopConfig
+from counterflow.utils.errors import ConfigError, check_at_least, check_at_most
 
 PATCH = 14
 
@@ -27,10 +28,10 @@ class SdmConfig:
     """Tell the extractors how alike each patch is to those round it in the other frame. Not in the paper."""
 
     def __post_init__(self) -> None:
-        check_least(self, frames=2, frame_seconds=1e-3, side=2 * PATCH, heads=1, width=4 * self.heads)
-        check_least(self, extractor_depth=1, predictor_depth=1, encoder_width=1)
+        check_at_least(self, frames=2, frame_seconds=1e-3, side=2 * PATCH, heads=1, width=4 * self.heads)
+        check_at_least(self, extractor_depth=1, predictor_depth=1, encoder_width=1)
         if self.side % PATCH or self.width % (4 * self.heads) or not self.encoder_blocks:
-            raise InputError(f"side must be a multiple of {PATCH}, width of 4 x heads, and some block must be named")
+            raise ConfigError(f"side must be a multiple of {PATCH}, width of 4 x heads, and some block must be named")
 
     @property
     def grid(self) -> int:
@@ -41,9 +42,9 @@ class SdmConfig:
 class SdmTraining:
     loop: LoopConfig
     model: SdmConfig = SdmConfig()
-    footage: FootageConfig = FootageConfig(frame_area=240 * 427)
+    footage: VideoConfig = VideoConfig(frame_area=240 * 427)
     clips: int = 32
-    """Clips in each process's batch."""
+    """Batch size of each process, in clips."""
     real_share: float = 0.5
     """Share of them that are real video. The others are pseudo-motion, with weak labels."""
     different_batches: int | None = None
@@ -54,9 +55,8 @@ class SdmTraining:
     """Clips in the held-out check, on which the readout of camera motion is fitted too."""
 
     def __post_init__(self) -> None:
-        check_least(self, clips=4, real_share=0, different_batches=1, check_clips=8)
-        if self.real_share > 1:
-            raise InputError(f"real_share must be at most 1, not {self.real_share}")
+        check_at_least(self, clips=4, real_share=0, different_batches=1, check_clips=8)
+        check_at_most(self, real_share=1)
 
 
 _SMALL = SdmConfig(
@@ -71,10 +71,10 @@ _SMALL = SdmConfig(
     extractor_depth=2,
     compare_neighbours=True,
 )
-_SMALL_FRAMES = FootageConfig(frame_area=120 * 213)
+_SMALL_FRAMES = VideoConfig(frame_area=120 * 213)
 PRESETS = {
     "debug": SdmTraining(
-        loop=LoopConfig(steps=10, warmup_steps=2, save_every=5),
+        loop=DEBUG_LOOP,
         model=replace(_SMALL, encoder_blocks=(4,), side=42, width=16, extractor_depth=1, predictor_depth=1),
         footage=_SMALL_FRAMES,
         clips=4,

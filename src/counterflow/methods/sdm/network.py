@@ -12,16 +12,16 @@ from torch import Tensor, nn
 
 from counterflow.devices import mixed_precision
 from counterflow.layers.frozen import frozen_model, image_tokens
-from counterflow.layers.mlp import two_layers
+from counterflow.layers.mlp import mlp
 from counterflow.layers.sampling import pixel_grid, window_offsets
-from counterflow.layers.transformer import Block, CrossAttention, encode_places, layer_norm, xavier_linears
+from counterflow.layers.transformer import Block, CrossAttention, layer_norm, sincos_encoding, xavier_linears
 from counterflow.methods.sdm.config import SdmConfig
 from counterflow.synth.dice import Dice
 from counterflow.transfer.backbone import Backbone
 from counterflow.utils.errors import InputError
 
 REGISTERS = 4
-PLACE_BASE = 100
+POSITION_BASE = 100
 NEIGHBOURS = 5  # side of the square of patches that each is compared with
 
 
@@ -35,32 +35,32 @@ class Transitions(NamedTuple):
 
 
 class Extractor(nn.Module):
-    """Sums up, in one token, what changed between two maps."""
+    """Summarises, in one token, what changed between two maps."""
 
     def __init__(self, config: SdmConfig) -> None:
         super().__init__()
         self.config, width, depth = config, config.width, range(config.extractor_depth)
         self.first, self.registers = (nn.Parameter(0.02 * torch.randn(count, width)) for count in (1, REGISTERS))
         self.when = nn.Parameter(torch.randn(2, 1, width) / 2)  # or a motion would look like its reverse
-        self.likeness = two_layers(NEIGHBOURS**2, width, width) if config.compare_neighbours else None
+        self.likeness = mlp(NEIGHBOURS**2, width, width) if config.compare_neighbours else None
         self.consults = nn.ModuleList(CrossAttention(width, config.heads) for _ in depth)
         self.blocks = nn.ModuleList(Block(width, config.heads) for _ in depth)
         self.map_norm, self.norm = layer_norm(width), layer_norm(width)
 
     def forward(self, last: Tensor | None, before: Tensor, after: Tensor) -> Tensor:
         maps = self.map_norm(torch.stack([before, after], 1))
-        memory = maps + self.when + encode_places(_places(self.config, maps), self.config.width, PLACE_BASE)
+        memory = maps + self.when + sincos_encoding(_positions(self.config, maps), self.config.width, POSITION_BASE)
         if self.likeness:
             memory = memory + self.likeness(self._compare(maps))[:, None]
         token = self.first.expand(len(maps), -1) if last is None else last
         tokens = torch.cat([token[:, None], self.registers.expand(len(maps), -1, -1)], 1)
-        for consult, block in zip(self.consults, self.blocks, strict=True):
-            tokens = block(tokens + consult(tokens, memory.flatten(1, 2)))
+        for cross_attention, block in zip(self.consults, self.blocks, strict=True):
+            tokens = block(tokens + cross_attention(tokens, memory.flatten(1, 2)))
         return self.norm(tokens[:, 0])
 
     def _compare(self, maps: Tensor) -> Tensor:
         """[B,P,K]: how much more like each later patch its neighbours were before than they are now."""
-        near = _places(self.config, maps)[:, None] + window_offsets(NEIGHBOURS, device=maps.device)
+        near = _positions(self.config, maps)[:, None] + window_offsets(NEIGHBOURS, device=maps.device)
         x, y = near.clamp(0, self.config.grid - 1).long().unbind(-1)
         unit = F.normalize(maps - maps.mean(2, keepdim=True), dim=-1)
         then, now = (unit[:, 1:] @ unit.mT).take_along_dim((y * self.config.grid + x)[None, None], 3).unbind(1)
@@ -78,7 +78,7 @@ class Predictor(nn.Module):
         self.places = nn.Parameter(0.2 * torch.randn(config.grid**2, config.width))
 
     def forward(self, maps: Tensor, token: Tensor) -> Tensor:
-        rotary = encode_places(_places(self.config, maps), self.config.width // self.config.heads, PLACE_BASE)
+        rotary = sincos_encoding(_positions(self.config, maps), self.config.width // self.config.heads, POSITION_BASE)
         for steer, block in zip(self.steers, self.blocks, strict=True):
             # Attention to one key is a linear map. It comes first, to choose which neighbours are copied.
             steering = steer(token)[:, None] + self.places
@@ -96,14 +96,14 @@ class SdmNetwork(Backbone):
     def __init__(self, config: SdmConfig) -> None:
         super().__init__()
         self.config, channels = config, config.encoder_width * len(config.encoder_blocks)
-        self.embed = two_layers(channels, config.width, config.width)
+        self.embed = mlp(channels, config.width, config.width)
         self.extract_primary, self.extract_residual = Extractor(config), Extractor(config)
         self.predict_primary, self.predict_residual = Predictor(config), Predictor(config)
         self.restore = nn.Linear(config.width, channels)
         xavier_linears(self)
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("spread", torch.ones(channels))
-        # A linear probe from `directed_token` to `Paces.camera`. No loss depends on it.
+        # A linear probe from `directed_token` to `Velocities.camera`. No loss depends on it.
         self.register_buffer("to_camera", torch.zeros(4, config.width))
 
     def frozen_tokens(self, frames: Tensor) -> Tensor:
@@ -117,7 +117,7 @@ class SdmNetwork(Backbone):
     def prepare(self, clips: Tensor) -> Tensor:
         return self.frozen_tokens(clips)[..., 1:, :]
 
-    def vary(self, dice: Dice, prepared: Tensor) -> Tensor:
+    def augment(self, rng: Dice, prepared: Tensor) -> Tensor:
         return prepared
 
     def standardise(self, prepared: Tensor) -> Tensor:
@@ -141,7 +141,7 @@ class SdmNetwork(Backbone):
         return self.restore(maps if residual is None else self.predict_residual(maps, residual))
 
     def directed_token(self, pair: Tensor) -> Tensor:
-        """The primary token of `pair` [B,2,P,C], less that of its reverse. Looks cancel, and a still pair gives 0."""
+        """The primary token of `pair` [B,2,P,C], less that of its reverse. It is 0 for a still pair."""
         before, after = self.embed(pair).unbind(1)
         return self.extract_primary(None, before, after) - self.extract_primary(None, after, before)
 
@@ -163,5 +163,5 @@ class SdmNetwork(Backbone):
         return fresh
 
 
-def _places(config: SdmConfig, like: Tensor) -> Tensor:
+def _positions(config: SdmConfig, like: Tensor) -> Tensor:
     return pixel_grid(config.grid, config.grid, device=like.device).flatten(0, 1)

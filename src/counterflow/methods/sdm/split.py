@@ -17,13 +17,13 @@ from counterflow.methods.sdm.network import SdmNetwork
 from counterflow.utils.errors import InputError
 from counterflow.utils.progress import Progress, reporting
 
-BATCH = 16
+BATCH_SIZE = 16
 FULL_GLOW = 0.25  # of error that the residual stage removes, in variances of the features
 ARROW_FRAMES = 8
 SHOWN_SIDE = 960  # at most
 
 
-class Split(NamedTuple):
+class Decomposition(NamedTuple):
     """For each of T frames, of the change to the next."""
 
     motion: np.ndarray  # [T,4] the picture's shift in pixels (x, y), its log magnification, and its turn in radians
@@ -31,7 +31,9 @@ class Split(NamedTuple):
 
 
 @torch.no_grad()
-def split_motion(network: SdmNetwork, video: Video, step: int | None = None, progress: Progress | None = None) -> Split:
+def split_motion(
+    network: SdmNetwork, video: Video, step: int | None = None, progress: Progress | None = None
+) -> Decomposition:
     """Every `step`-th frame is looked at, and the frames between share its answer."""
     config, step = network.config, step or frames_in(video, network.config.frame_seconds)
     step = min(step, video.expected_frames - 1)
@@ -39,7 +41,7 @@ def split_motion(network: SdmNetwork, video: Video, step: int | None = None, pro
         raise InputError(f"{video.name} has one frame, and so no motion")
     motions, maps, recent = [], [], list[Tensor]()
     pictures = reporting(video.frames(0, step, (config.side, config.side)), video.expected_frames // step + 1, progress)
-    for frames in in_groups(pictures, BATCH):
+    for frames in in_groups(pictures, BATCH_SIZE):
         rgb = torch.tensor(np.stack([frame.rgb for frame in frames]), device=network.device)
         clips = []
         for features in network.standardise(network.prepare(rgb)):
@@ -55,10 +57,10 @@ def split_motion(network: SdmNetwork, video: Video, step: int | None = None, pro
             maps += (first - second).tolist()
     each = (np.arange(video.count_frames()) // step).clip(max=len(motions) - 1)
     motion = np.array(motions) * (video.width, video.height, 1, 1) / step
-    return Split(motion[each], np.array(maps, np.float32).reshape(-1, config.grid, config.grid)[each])
+    return Decomposition(motion[each], np.array(maps, np.float32).reshape(-1, config.grid, config.grid)[each])
 
 
-def draw_split(video: Video, split: Split) -> Iterator[Frame]:
+def draw_split(video: Video, split: Decomposition) -> Iterator[Frame]:
     """A line from the middle for the dominant shift, and a glow on what moves in some other way."""
     size = video.size_within(SHOWN_SIDE)
     middle = np.array(size) / 2

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from counterflow.training.config import LoopConfig, check_least
-from counterflow.utils.errors import InputError
+from counterflow.training.config import DEBUG_LOOP, LoopConfig
+from counterflow.utils.errors import ConfigError, check_at_least
 
-OFFICIAL_FILE = "distilled_sea_raft/ckpt.pt"
+OFFICIAL_NAME, OFFICIAL_FILE = "opt-cwm-distilled", "distilled_sea_raft/ckpt.pt"
 SMALLEST_SIDE = 128  # that leaves the coarsest correlation level two cells
 
 
@@ -20,9 +20,9 @@ class SeaRaftConfig:
     updates: int = 12
 
     def __post_init__(self) -> None:
-        check_least(self, width=8, updates=1)
+        check_at_least(self, width=8, updates=1)
         if min(self.blocks) < 1:
-            raise InputError("every stage needs at least 1 block")
+            raise ConfigError("every stage needs at least 1 block")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class SeaRaftTraining:
     loop: LoopConfig
     model: SeaRaftConfig = SeaRaftConfig()
     pairs: int = 4
-    """Pairs of frames in each process's batch."""
+    """Batch size of each process, in pairs of frames."""
     size: int = 160
     """Side of each frame, in pixels."""
     marked: int = 64
@@ -43,12 +43,12 @@ class SeaRaftTraining:
     """Batches in the held-out check."""
 
     def __post_init__(self) -> None:
-        check_least(self, pairs=1, size=SMALLEST_SIDE, marked=1, real_share=0, check_batches=1)
+        check_at_least(self, pairs=1, size=SMALLEST_SIDE, marked=1, real_share=0, check_batches=1)
 
 
 PRESETS = {
     "debug": SeaRaftTraining(
-        loop=LoopConfig(steps=10, warmup_steps=2, save_every=5),
+        loop=DEBUG_LOOP,
         model=SeaRaftConfig(width=16, blocks=(1, 1, 1), updates=2),
         pairs=2,
         size=128,

@@ -1,6 +1,7 @@
 """SEA-RAFT as a motion model. A pair costs two dense flows, however many points are asked."""
 
 import math
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +12,15 @@ from torch import Tensor
 from counterflow.devices import mixed_precision, vector
 from counterflow.layers.flow import warp
 from counterflow.layers.sampling import is_inside, pixel_grid, rescale, sample_patches
-from counterflow.methods.sea_raft.config import SMALLEST_SIDE
+from counterflow.methods.sea_raft.config import OFFICIAL_FILE, OFFICIAL_NAME, SMALLEST_SIDE, SeaRaftConfig
 from counterflow.methods.sea_raft.network import Encoded, SeaRaft
 from counterflow.tracking.model import Found
 from counterflow.tracking.pairwise import PairwiseModel
+from counterflow.utils.downloads import fill, official_file, read_torch_weights
 
 SIDE_MULTIPLE = 16
 MAX_AREA = 1280 * 720  # the correlation volume grows with its square: here it is 1.1 GB
-ROUND_TRIP = 6.0  # working pixels by which a visible point may miss its start
+MAX_CYCLE_ERROR = 6.0  # forward-backward error of a visible point, in working pixels
 
 
 class EncodedFrame(NamedTuple):
@@ -48,11 +50,11 @@ class SeaRaftModel(PairwiseModel[EncodedFrame]):
                 self.network(target.encoded, source.encoded),
             )
         error = (forward.info[..., :2].softmax(-1) * forward.log_scales().exp()).sum(-1, keepdim=True)
-        maps = torch.cat([forward.flow, round_trip_miss(forward.flow, back.flow)[..., None], error], -1)
+        maps = torch.cat([forward.flow, forward_backward_error(forward.flow, back.flow)[..., None], error], -1)
         frame = torch.zeros_like(xy[:, 0], dtype=torch.long)
         flow, miss, error = sample_patches(maps, frame, rescale(xy, source.scale), 1)[:, 0, 0].split([2, 1, 1], -1)
         moved = xy + flow / source.scale
-        visible = (miss[:, 0] <= ROUND_TRIP) & is_inside(moved, *target.size)
+        visible = (miss[:, 0] <= MAX_CYCLE_ERROR) & is_inside(moved, *target.size)
         return Found(moved, visible, error[:, 0] / source.scale.mean())
 
     def flow(self, source: np.ndarray, target: np.ndarray) -> Found:
@@ -61,7 +63,16 @@ class SeaRaftModel(PairwiseModel[EncodedFrame]):
         return Found(*(part.unflatten(0, pixels.shape[:2]) for part in found))
 
 
-def round_trip_miss(forward: Tensor, back: Tensor) -> Tensor:
+def forward_backward_error(forward: Tensor, back: Tensor) -> Tensor:
     """How far [B,H,W] each pixel ends from its start, going by one flow [B,H,W,2] and returning by the other."""
     returned = warp(back.permute(0, 3, 1, 2), forward, "zeros").permute(0, 2, 3, 1)
     return (forward + returned).norm(dim=-1)
+
+
+def load_official(name: str, options: str) -> SeaRaft | None:
+    """The authors' student, if `name` is its name or the path of a torch file."""
+    path = official_file(OFFICIAL_FILE) if name == OFFICIAL_NAME else Path(name)
+    if path.suffix.lower() not in (".pt", ".pth") or not path.is_file():
+        return None
+    fill(network := SeaRaft(SeaRaftConfig()), read_torch_weights(path), path)
+    return network

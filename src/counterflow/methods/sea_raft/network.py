@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from counterflow.layers.flow import all_pairs, look_up, upsample_convex
+from counterflow.layers.flow import correlation_volume, lookup_correlation, upsample_convex
 from counterflow.layers.sampling import pixel_grid
 from counterflow.layers.transformer import layer_norm
 from counterflow.methods.sea_raft.config import SeaRaftConfig
@@ -33,11 +33,11 @@ class Estimate(NamedTuple):
         """The second is fixed at one pixel."""
         return F.pad(self.info[..., 2:3].clamp(0, WIDEST_LOG_SCALE), (0, 1))
 
-    def surprise(self, label: Tensor) -> Tensor:
+    def nll(self, label: Tensor) -> Tensor:
         """The negative log likelihood of `label` on each axis."""
         log_weights, log_scales = self.info[..., None, :2].log_softmax(-1), self.log_scales()[..., None, :]
-        miss = (self.flow - label).abs()[..., None]
-        return -(log_weights - math.log(2) - log_scales - miss * (-log_scales).exp()).logsumexp(-1)
+        error = (self.flow - label).abs()[..., None]
+        return -(log_weights - math.log(2) - log_scales - error * (-log_scales).exp()).logsumexp(-1)
 
 
 class MotionEncoder(nn.Module):
@@ -99,23 +99,27 @@ class SeaRaft(nn.Module):
     def forward(self, source: Encoded, target: Encoded, every_step: bool = False) -> list[Estimate]:
         """The last estimate, or all of them."""
         state, context = self.init_conv(self.cnet(torch.cat([source.image, target.image], 1))).chunk(2, 1)
-        asking = source.features.permute(0, 2, 3, 1) / source.features.shape[1] ** 0.5
-        volumes = [all_pairs(asking, F.avg_pool2d(target.features, 1 << n).permute(0, 2, 3, 1)) for n in range(LEVELS)]
+        scaled = source.features.permute(0, 2, 3, 1) / source.features.shape[1] ** 0.5
+        volumes = [
+            correlation_volume(scaled, F.avg_pool2d(target.features, 1 << n).permute(0, 2, 3, 1)) for n in range(LEVELS)
+        ]
         cells = pixel_grid(*state.shape[2:], device=state.device)
         flow, info = self.flow_head(state).float().split([2, 4], 1)
         estimates = []
         for _ in range(self.config.updates):
             if every_step:
-                estimates.append(self._enlarge(state, flow, info, source.size))
+                estimates.append(self._upsample(state, flow, info, source.size))
             flow = flow.detach()
-            places = cells + flow.permute(0, 2, 3, 1)
-            match = torch.cat([look_up(volume, places / (1 << n), WINDOW) for n, volume in enumerate(volumes)], -1)
+            positions = cells + flow.permute(0, 2, 3, 1)
+            match = torch.cat(
+                [lookup_correlation(volume, positions / (1 << n), WINDOW) for n, volume in enumerate(volumes)], -1
+            )
             state = self.update_block(state, context, match.permute(0, 3, 1, 2), flow)
             step, info = self.flow_head(state).float().split([2, 4], 1)
             flow = flow + step
-        return [*estimates, self._enlarge(state, flow, info, source.size)]
+        return [*estimates, self._upsample(state, flow, info, source.size)]
 
-    def _enlarge(self, state: Tensor, flow: Tensor, info: Tensor, size: tuple[int, int]) -> Estimate:
+    def _upsample(self, state: Tensor, flow: Tensor, info: Tensor, size: tuple[int, int]) -> Estimate:
         coarse, logits = torch.cat([CELL * flow, info], 1), 0.25 * self.upsample_weight(state)
         fine = upsample_convex(coarse.permute(0, 2, 3, 1), logits.permute(0, 2, 3, 1), CELL, "constant")
         top, left = (fine.shape[1] - size[0]) // 2, (fine.shape[2] - size[1]) // 2

@@ -3,27 +3,28 @@
 import torch
 from torch import Tensor
 
+from counterflow.data.training_data import DataSplit
 from counterflow.methods.w2rep.config import W2RepConfig
 from counterflow.synth.dice import Dice
-from counterflow.synth.rigid import Glides, Paces
-from counterflow.training.material import Supply
+from counterflow.synth.rigid import RigidScenes, Velocities
 
-SHAPES = 128
 PAN_SPEEDS = (1 / 32, 1 / 16)  # shares of the side, for each frame
 
 
-def pans(dice: Dice, supply: Supply, config: W2RepConfig, directions: Tensor) -> Tensor:
-    """Photographs that pan along unit `directions` [B,2], half of them behind a large moving thing."""
+def pans(rng: Dice, split: DataSplit, config: W2RepConfig, directions: Tensor) -> Tensor:
+    """Photographs that pan along unit `directions` [B,2], half of them behind a large moving object."""
     count = len(directions)
-    paces = Paces.random(dice, count, PAN_SPEEDS[0])
-    paces.camera[:, :2] = directions * dice.uniform(*PAN_SPEEDS, count, 1)
-    scenes = Glides(dice, supply.photos, supply.shapes, paces, dice.chance(0.5, count), config.frames, config.side)
+    velocities = Velocities.random(rng, count, PAN_SPEEDS[0])
+    velocities.camera[:, :2] = directions * rng.uniform(*PAN_SPEEDS, count, 1)
+    scenes = RigidScenes(
+        rng, split.photos, split.shapes, velocities, rng.chance(0.5, count), config.frames, config.side
+    )
     return scenes.render_clean()
 
 
-def mixed_clips(dice: Dice, supply: Supply, config: W2RepConfig, count: int, real_share: float) -> Tensor:
-    real = round(count * real_share) if supply.reel else 0
-    parts = [pans(dice, supply, config, dice.direction(count - real))] if real < count else []
-    if supply.reel and real:
-        parts.append(supply.reel.random_clips(dice, real, config.frames, config.frame_seconds, config.side, crop=True))
+def mixed_clips(rng: Dice, split: DataSplit, config: W2RepConfig, count: int, real_share: float) -> Tensor:
+    real = round(count * real_share) if split.videos else 0
+    parts = [pans(rng, split, config, rng.direction(count - real))] if real < count else []
+    if split.videos and real:
+        parts.append(split.videos.random_clips(rng, real, config.frames, config.frame_seconds, config.side, crop=True))
     return torch.cat(parts)

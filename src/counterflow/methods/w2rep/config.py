@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from counterflow.training.config import FootageConfig, LoopConfig, check_least
-from counterflow.utils.errors import InputError
+from counterflow.data.config import VideoConfig
+from counterflow.training.config import DEBUG_LOOP, LoopConfig
+from counterflow.utils.errors import ConfigError, check_at_least, check_at_most
 
 Variant = Literal["full", "cross-frame-only", "same-frame-only", "no-offset", "source-stop-gradient", "zero-context"]
 Readout = Literal["joint", "independent"]
@@ -38,10 +39,12 @@ class W2RepConfig:
     """Start the path from z(V) and the offset at full strength, and not near zero. Ours."""
 
     def __post_init__(self) -> None:
-        check_least(self, frames=4, frame_seconds=1e-3, patch=1, side=6 * self.patch, depth=1, heads=1, mask_blocks=1)
-        check_least(self, context_tokens=1, predictor_depth=1, width=8, predictor_width=8)
+        check_at_least(
+            self, frames=4, frame_seconds=1e-3, patch=1, side=6 * self.patch, depth=1, heads=1, mask_blocks=1
+        )
+        check_at_least(self, context_tokens=1, predictor_depth=1, width=8, predictor_width=8)
         if self.side % self.patch or any(w % 8 or w % self.heads for w in (self.width, self.predictor_width)):
-            raise InputError("side must be a multiple of patch, and both widths of 8 and of heads")
+            raise ConfigError("side must be a multiple of patch, and both widths of 8 and of heads")
 
     @property
     def grid(self) -> int:
@@ -52,9 +55,9 @@ class W2RepConfig:
 class W2RepTraining:
     loop: LoopConfig
     model: W2RepConfig = W2RepConfig()
-    footage: FootageConfig = FootageConfig(frame_area=240 * 427)
+    footage: VideoConfig = VideoConfig(frame_area=240 * 427)
     clips: int = 32
-    """Clips in each process's batch."""
+    """Batch size of each process, in clips."""
     real_share: float = 1.0
     """Share of them that are real video. The others are pseudo-motion."""
     momentum: float = 0.996
@@ -63,9 +66,8 @@ class W2RepTraining:
     """Clips of each kind in the held-out check."""
 
     def __post_init__(self) -> None:
-        check_least(self, clips=2, real_share=0, momentum=0, check_clips=4)
-        if max(self.real_share, self.momentum) > 1:
-            raise InputError("real_share and momentum must be at most 1")
+        check_at_least(self, clips=2, real_share=0, momentum=0, check_clips=4)
+        check_at_most(self, real_share=1, momentum=1)
 
 
 _SMALL = W2RepConfig(
@@ -83,10 +85,10 @@ _SMALL = W2RepConfig(
     rotary=True,
     open_gates=True,
 )
-_SMALL_FRAMES = FootageConfig(frame_area=120 * 213)
+_SMALL_FRAMES = VideoConfig(frame_area=120 * 213)
 PRESETS = {
     "debug": W2RepTraining(
-        loop=LoopConfig(steps=10, warmup_steps=2, save_every=5),
+        loop=DEBUG_LOOP,
         model=replace(_SMALL, frames=4, side=48, width=16, depth=1, predictor_width=16, predictor_depth=1),
         footage=_SMALL_FRAMES,
         clips=4,

@@ -1,4 +1,4 @@
-"""W2Rep's encoder, its slowly moving copy, and the predictor that trains them."""
+"""W2Rep's encoder, its EMA copy, and the predictor that trains them."""
 
 import copy
 import math
@@ -15,15 +15,15 @@ from counterflow.layers.transformer import (
     Block,
     CrossAttention,
     PatchEmbed,
-    encode_places,
     layer_norm,
+    sincos_encoding,
     xavier_linears,
 )
 from counterflow.methods.w2rep.config import Readout, W2RepConfig
 from counterflow.methods.w2rep.masks import Masks
 from counterflow.transfer.backbone import Backbone
 
-INITIAL_SPREAD = 0.02
+INIT_STD = 0.02
 ROTARY_BASE = 10
 
 
@@ -33,7 +33,7 @@ class Encoder(nn.Module):
     def __init__(self, config: W2RepConfig) -> None:
         super().__init__()
         self.config, self.embed = config, PatchEmbed(3, config.width, config.patch)
-        self.context = nn.Parameter(INITIAL_SPREAD * torch.randn(config.context_tokens, config.width))
+        self.context = nn.Parameter(INIT_STD * torch.randn(config.context_tokens, config.width))
         self.blocks = nn.ModuleList(Block(config.width, config.heads) for _ in range(config.depth))
         self.norm, self.context_norm = layer_norm(config.width), layer_norm(config.width)
         _initialise(self, self.blocks)
@@ -42,7 +42,7 @@ class Encoder(nn.Module):
         )
 
     def forward(self, clips: Tensor, visible: Tensor | None = None) -> Tensor:
-        """Features [B,T*M,D] of all patches, or of the `visible` [B,M]: the others are dropped unseen."""
+        """Features [B,T*M,D] of all patches, or of the `visible` [B,M]: the others are dropped."""
         return self.norm(self.layers(clips, visible)[-1])
 
     def layers(self, clips: Tensor, visible: Tensor | None = None) -> list[Tensor]:
@@ -63,10 +63,10 @@ class Encoder(nn.Module):
 
     def _tokens(self, clips: Tensor, visible: Tensor | None) -> Tensor:
         length, grid, half = clips.shape[1], clips.shape[2] // self.config.patch, self.config.width // 2
-        # A larger picture than was trained on spans the same range of places.
-        places = rescale(pixel_grid(grid, grid, device=clips.device).flatten(0, 1), self.config.grid / grid)
+        # A larger picture than was trained on spans the same range of positions.
+        positions = rescale(pixel_grid(grid, grid, device=clips.device).flatten(0, 1), self.config.grid / grid)
         time = torch.arange(length, device=clips.device).float()[:, None, None]
-        code = torch.cat(torch.broadcast_tensors(encode_places(time, half), encode_places(places, half)), -1)
+        code = torch.cat(torch.broadcast_tensors(sincos_encoding(time, half), sincos_encoding(positions, half)), -1)
         tokens = self.embed(standardise_rgb(clips)).unflatten(1, (length, -1)) + code
         if self.hint and length > 1:
             tokens = tokens + F.pad(self.hint(_shift_evidence(clips, self.config.patch)), (0, 0, 0, 0, 1, 0))
@@ -78,7 +78,7 @@ class Predictor(nn.Module):
         super().__init__()
         self.config, width, depth = config, config.predictor_width, range(config.predictor_depth)
         self.source_in, self.context_in = nn.Linear(config.width, width), nn.Linear(config.width, width)
-        self.mask_token = nn.Parameter(INITIAL_SPREAD * torch.randn(width))
+        self.mask_token = nn.Parameter(INIT_STD * torch.randn(width))
         self.offset_in = nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Linear(width, width))
         self.gates = nn.ModuleList(nn.Linear(width, width) for _ in depth)
         self.consults = nn.ModuleList(CrossAttention(width, config.heads) for _ in depth)
@@ -91,19 +91,19 @@ class Predictor(nn.Module):
     def forward(self, source: Tensor, context: Tensor, offsets: Tensor, masks: Masks) -> Tensor:
         """Features [B,K,Q,D] of the queried patches, in the frames that are `offsets` [B,K] from the source."""
         width, each = self.config.predictor_width, offsets.shape[1]
-        places = pixel_grid(self.config.grid, self.config.grid, device=source.device).flatten(0, 1)
-        seen, asked = (encode_places(places[numbers], width) for numbers in masks)
+        positions = pixel_grid(self.config.grid, self.config.grid, device=source.device).flatten(0, 1)
+        visible, queried = (sincos_encoding(positions[numbers], width) for numbers in masks)
         rotary = None
         if self.config.rotary:
-            rotary = encode_places(places[torch.cat(masks[::-1], 1)], width // self.config.heads, ROTARY_BASE)
+            rotary = sincos_encoding(positions[torch.cat(masks[::-1], 1)], width // self.config.heads, ROTARY_BASE)
             rotary = rotary.repeat_interleave(each, 0)
-        tokens = torch.cat([asked + self.mask_token, seen + self.source_in(source)], 1)
+        tokens = torch.cat([queried + self.mask_token, visible + self.source_in(source)], 1)
         tokens, context = (part.repeat_interleave(each, 0) for part in (tokens, self.context_in(context)))
-        offset = self.offset_in(encode_places(offsets.reshape(-1, 1, 1).float(), width))
-        wanted = torch.arange(asked.shape[1], device=source.device).expand(len(tokens), -1)
+        offset = self.offset_in(sincos_encoding(offsets.reshape(-1, 1, 1).float(), width))
+        wanted = torch.arange(queried.shape[1], device=source.device).expand(len(tokens), -1)
         with mixed_precision(source.device):
-            for gate, consult, block in zip(self.gates, self.consults, self.blocks, strict=True):
-                tokens = tokens + gate(offset) * consult(tokens, context)
+            for gate, cross_attention, block in zip(self.gates, self.consults, self.blocks, strict=True):
+                tokens = tokens + gate(offset) * cross_attention(tokens, context)
                 tokens = block(tokens, wanted=wanted if block is self.blocks[-1] else None, rotary=rotary)
         return self.out(tokens).unflatten(0, (-1, each))
 
@@ -167,8 +167,8 @@ def _shift_evidence(clips: Tensor, patch: int) -> Tensor:
     It reads no pixel outside the patch, so what a mask hides stays hidden.
     """
     grey = rearrange(clips[..., 1], "b t (h i) (w j) -> b t (h w) i j", i=patch, j=patch).float()
-    spread, mean = torch.std_mean(grey, (3, 4), keepdim=True)
-    spectra, reach = torch.fft.rfft2((grey - mean) / (spread + 4), (2 * patch, 2 * patch)), patch // 2
+    std, mean = torch.std_mean(grey, (3, 4), keepdim=True)
+    spectra, reach = torch.fft.rfft2((grey - mean) / (std + 4), (2 * patch, 2 * patch)), patch // 2
     fit = torch.fft.irfft2(spectra[:, 1:] * spectra[:, :-1].conj()).roll((reach, reach), (3, 4))
     fit = fit[..., : 2 * reach + 1, : 2 * reach + 1].flatten(3) * (4 / patch**2)
     return fit - fit.flip(3)
@@ -177,7 +177,7 @@ def _shift_evidence(clips: Tensor, patch: int) -> Tensor:
 def _initialise(network: nn.Module, blocks: nn.ModuleList) -> None:
     for layer in network.modules():
         if isinstance(layer, nn.Linear):
-            nn.init.trunc_normal_(layer.weight, std=INITIAL_SPREAD)
+            nn.init.trunc_normal_(layer.weight, std=INIT_STD)
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
     for number, block in enumerate(blocks, 1):

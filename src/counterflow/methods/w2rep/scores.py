@@ -1,24 +1,26 @@
 """The paper's diagnostics: whether a W2Rep model really uses time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from counterflow.data.training_data import DataSplit, read_test_split
 from counterflow.devices import vector
-from counterflow.evaluation.linear_probe import fit_classes
+from counterflow.drawing.sheets import Panel, colour_map
+from counterflow.evaluation.linear_probe import fit_classifier
 from counterflow.layers.sampling import pixel_grid
 from counterflow.methods.w2rep.clips import mixed_clips, pans
 from counterflow.methods.w2rep.masks import draw_masks
 from counterflow.methods.w2rep.network import W2RepNetwork
 from counterflow.methods.w2rep.similarity import patch_similarity
 from counterflow.synth.dice import Dice
-from counterflow.training.material import Supply
 
-BATCH = 16
+BATCH_SIZE = 16
 SHIFT = 2  # patches
 
 
@@ -28,23 +30,24 @@ class Identification(NamedTuple):
 
 
 @torch.no_grad()
-def identify_frames(network: W2RepNetwork, supply: Supply, count: int) -> dict[str, Identification]:
+def identify_frames(network: W2RepNetwork, split: DataSplit, count: int) -> dict[str, Identification]:
     """Is the prediction for a frame nearest to that frame? On pans, and on real clips if there are any."""
     found = {}
-    for kind, real_share in (("pan", 0), ("real", 1))[: 2 if supply.reel else 1]:
-        dice = Dice(0, network.device)
+    for kind, real_share in (("pan", 0), ("real", 1))[: 2 if split.videos else 1]:
+        rng = Dice(0, network.device)
         batches = (
-            mixed_clips(dice, supply, network.config, min(BATCH, count), real_share) for _ in range(0, count, BATCH)
+            mixed_clips(rng, split, network.config, min(BATCH_SIZE, count), real_share)
+            for _ in range(0, count, BATCH_SIZE)
         )
-        scores, similarity, features = zip(*(_identify(dice, network, clips) for clips in batches), strict=True)
+        scores, similarity, features = zip(*(_identify(rng, network, clips) for clips in batches), strict=True)
         means = {name: torch.stack([batch[name] for batch in scores]).mean().item() for name in scores[0]}
         found[kind] = Identification(means | _collapse(torch.cat(features)), torch.stack(similarity).mean(0).cpu())
     return found
 
 
-def _identify(dice: Dice, network: W2RepNetwork, clips: Tensor) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+def _identify(rng: Dice, network: W2RepNetwork, clips: Tensor) -> tuple[dict[str, Tensor], Tensor, Tensor]:
     config, time = network.config, torch.arange(clips.shape[1], device=clips.device)
-    masks, frame = draw_masks(dice, len(clips), config.grid, config.mask_blocks), dice.index(len(time), len(clips))
+    masks, frame = draw_masks(rng, len(clips), config.grid, config.mask_blocks), rng.index(len(time), len(clips))
     source, targets, offsets = network.source(clips, frame, masks), network.targets(clips, masks), time - frame[:, None]
     own, other = (network.context(seen, masks) for seen in (clips, clips.roll(1, 0)))
     trials = {
@@ -75,19 +78,19 @@ def _collapse(features: Tensor) -> dict[str, float]:
 
 
 @torch.no_grad()
-def score_order(network: W2RepNetwork, supply: Supply, count: int) -> dict[str, float]:
+def score_order(network: W2RepNetwork, split: DataSplit, count: int) -> dict[str, float]:
     """Probes that name one of four pan directions, tested unchanged on clips whose order is disturbed."""
-    dice, length = Dice(1, network.device), network.config.frames
+    rng, length = Dice(1, network.device), network.config.frames
     compass = vector(1, 0, 0, 1, -1, 0, 0, -1, device=network.device).view(4, 2)
     labels = torch.arange(4 * count, device=network.device) % 2
-    clips = torch.cat([pans(dice, supply, network.config, compass[part]) for part in labels.split(BATCH)])
+    clips = torch.cat([pans(rng, split, network.config, compass[part]) for part in labels.split(BATCH_SIZE)])
     # Each clip comes with its reversal, so looks alone cannot pass one half.
     clips, labels = torch.stack([clips, clips.flip(1)], 1).flatten(0, 1), torch.stack([labels, labels + 2], 1).flatten()
     time, cut = torch.arange(length, device=network.device), len(clips) * 3 // 4
     orders = {
         "ordered": time,
         "reversed": time.flip(0),
-        "shuffled": dice.uniform(0, 1, length).argsort(),
+        "shuffled": rng.uniform(0, 1, length).argsort(),
         "repeated": 0 * time,
     }
     readouts: dict[str, Callable[[Tensor], Tensor]] = {
@@ -97,9 +100,9 @@ def score_order(network: W2RepNetwork, supply: Supply, count: int) -> dict[str, 
     }
     scores = {}
     for name, read in readouts.items():
-        probe = fit_classes(torch.cat([read(part) for part in clips[:cut].split(BATCH)]), labels[:cut], 4)
+        probe = fit_classifier(torch.cat([read(part) for part in clips[:cut].split(BATCH_SIZE)]), labels[:cut], 4)
         for order, frames in list(orders.items())[: 1 if name == "independent" else None]:
-            answers = torch.cat([probe(read(part[:, frames])).argmax(1) for part in clips[cut:].split(BATCH)])
+            answers = torch.cat([probe(read(part[:, frames])).argmax(1) for part in clips[cut:].split(BATCH_SIZE)])
             scores[f"{name}_probe_{order}"] = (answers == labels[cut:]).float().mean().item()
     return scores
 
@@ -109,9 +112,27 @@ def score_following(network: W2RepNetwork, photos: Tensor) -> dict[str, float]:
     """How often a patch's most similar place, in a photograph that has moved, is within a patch of the truth."""
     config, hits = network.config, []
     shift, places = SHIFT * config.patch, pixel_grid(config.grid, config.grid, device=photos.device).flatten(0, 1)
-    for batch in photos.split(BATCH):
+    for batch in photos.split(BATCH_SIZE):
         large = F.interpolate(batch.float(), config.side + shift, mode="bilinear", antialias=True).movedim(1, -1).byte()
         found = patch_similarity(network, large[:, shift:, shift:], large[:, :-shift, :-shift]).argmax(-1)
         near = (places[found] - places - SHIFT).abs().amax(-1) <= 1
         hits.append(near[:, places.amax(-1) < config.grid - SHIFT])
     return {"patch_followed": torch.cat(hits).float().mean().item()}
+
+
+def score_all(
+    network: W2RepNetwork, data: Sequence[Path], count: int
+) -> tuple[dict[str, dict[str, float]], list[Panel]]:
+    """The scores, and for each kind of clip the similarity of every prediction to every frame."""
+    split, panels = read_test_split(data, network.config.side, network.device), []
+
+    def score(one: W2RepNetwork) -> dict[str, float]:
+        scores = dict[str, float]()
+        for kind, found in identify_frames(one, split, count).items():
+            scores |= {f"{kind}_{name}": value for name, value in found.scores.items()}
+            centred = 100 * (found.similarity - found.similarity.mean(1, keepdim=True)).numpy()
+            caption = f"{'Trained' if one is network else 'Untrained'}, {kind}: up to {centred.max():.2f}"
+            panels.append(Panel(caption, colour_map(centred, centred.min(), centred.max())))
+        return scores | score_order(one, split, count) | score_following(one, split.photos[:count])
+
+    return network.beside_untrained(score), panels

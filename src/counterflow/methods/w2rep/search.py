@@ -1,4 +1,4 @@
-"""Vectors for every stretch of a video, and finding the stretches that are like a query."""
+"""Vectors for every segment of a video, and finding the segments that are like a query."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from counterflow.data.feature_cache import digest, stashed
+from counterflow.data.feature_cache import cached_tensor, digest
 from counterflow.drawing.sheets import Panel
 from counterflow.media.folders import open_each
 from counterflow.media.sources import open_video
@@ -24,7 +24,7 @@ from counterflow.utils.limits import MIN_SIDE
 STRIP_FRAMES = 4
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     first: int  # frame numbers
     last: int
     time: float  # of the first
@@ -34,34 +34,34 @@ class Stretch(NamedTuple):
 class Hit(NamedTuple):
     path: Path
     similarity: float
-    stretch: Stretch
+    segment: Segment
 
 
 @torch.no_grad()
-def embed(network: W2RepNetwork, video: Video, readout: Readout) -> Iterator[Stretch]:
+def embed(network: W2RepNetwork, video: Video, readout: Readout) -> Iterator[Segment]:
     """The video cut into clips like those of training, end to end. An image is a clip that stands still."""
     config, step = network.config, frames_in(video, network.config.frame_seconds)
     for number, frames in enumerate(in_groups(video.frames(0, step, (config.side, config.side)), config.frames)):
         clip = torch.tensor(filled([frame.rgb for frame in frames], config.frames), device=network.device)
         first = number * step * config.frames
-        yield Stretch(
+        yield Segment(
             first, first + step * (len(frames) - 1), frames[0].time, network.pooled(clip[None], readout)[0].cpu()
         )
 
 
 def search(network: W2RepNetwork, query: Video, paths: Iterable[Path], readout: Readout, count: int) -> list[Hit]:
-    """The best stretch of each of the `count` videos that are most like `query`. Their vectors are kept on disk."""
+    """The best segment of each of the `count` videos that are most like `query`. Their vectors are cached on disk."""
     model = digest(*network.target.parameters()), network.config, readout
 
     def indexed(video: Video) -> Tensor:
-        stretches = embed(network, video, readout)
-        return torch.stack([torch.cat([torch.tensor(stretch[:3]), stretch.vector]) for stretch in stretches])
+        segments = embed(network, video, readout)
+        return torch.stack([torch.cat([torch.tensor(segment[:3]), segment.vector]) for segment in segments])
 
-    def kept(video: Video) -> Tensor:
-        return stashed((model, file_identity(video.files)), lambda: indexed(video))
+    def cached(video: Video) -> Tensor:
+        return cached_tensor((model, file_identity(video.files)), lambda: indexed(video))
 
     others = (path for path in paths if not any(path.samefile(file) for file in query.files))
-    wanted, index = indexed(query)[:, 3:].mean(0), dict(open_each(others, kept))
+    wanted, index = indexed(query)[:, 3:].mean(0), dict(open_each(others, cached))
     if not index:
         raise InputError("found no other video or image to search")
     # All vectors share a large part with that of a blank clip, which would make every cosine nearly 1.
@@ -70,7 +70,7 @@ def search(network: W2RepNetwork, query: Video, paths: Iterable[Path], readout: 
     for path, rows in index.items():
         similarity, best = F.cosine_similarity(rows[:, 3:] - blank, wanted - blank).max(0)
         first, last, time = rows[best, :3].tolist()
-        hits.append(Hit(path, similarity.item(), Stretch(int(first), int(last), time, rows[best, 3:])))
+        hits.append(Hit(path, similarity.item(), Segment(int(first), int(last), time, rows[best, 3:])))
     return sorted(hits, key=lambda hit: -hit.similarity)[:count]
 
 

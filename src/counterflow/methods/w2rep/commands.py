@@ -1,12 +1,12 @@
-"""`counterflow w2rep`."""
+"""Embed and search clips, with features that learned by predicting in time."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 from tyro.conf import arg
 
-from counterflow.cli.options import (
+from counterflow.console.options import (
     Command,
     Data,
     Device,
@@ -23,11 +23,9 @@ from counterflow.media.folders import find_media
 from counterflow.media.sources import open_video
 from counterflow.media.writer import PICTURE_SUFFIXES
 from counterflow.methods.w2rep.config import Readout
+from counterflow.methods.w2rep.spec import METHOD
 from counterflow.utils.files import write_arrays
 from counterflow.utils.progress import reporting
-
-if TYPE_CHECKING:
-    from counterflow.methods.w2rep.network import W2RepNetwork
 
 Reading = Annotated[Readout, arg(help="joint encodes a clip's frames together; independent cannot see their order.")]
 
@@ -50,12 +48,12 @@ def embed(
 
     from counterflow.methods.w2rep import search
 
-    stretches = []
+    segments = []
     with progress_bar("Embedding") as progress:
-        for stretch in search.embed(_load(model, device), clip, readout):
-            stretches.append(stretch)
-            progress(stretch.last, clip.expected_frames)
-    first, last, time, vectors = map(np.stack, zip(*stretches, strict=True))
+        for segment in search.embed(METHOD.load(model, device), clip, readout):
+            segments.append(segment)
+            progress(segment.last, clip.expected_frames)
+    first, last, time, vectors = map(np.stack, zip(*segments, strict=True))
     write_arrays(out, vectors=vectors, first_frame=first, last_frame=last, time=time)
     print(f"Wrote {out} (vectors: {len(vectors)}, of width {vectors.shape[1]})")
 
@@ -85,8 +83,8 @@ def search(
     from counterflow.methods.w2rep import search
 
     with progress_bar("Indexing") as progress:
-        hits = search.search(_load(model, device), clip, reporting(paths, len(paths), progress), readout, top)
-    rows = [[str(hit.path), f"{hit.stretch.time:.1f}", f"{hit.similarity:.2f}"] for hit in hits]
+        hits = search.search(METHOD.load(model, device), clip, reporting(paths, len(paths), progress), readout, top)
+    rows = [[str(hit.path), f"{hit.segment.time:.1f}", f"{hit.similarity:.2f}"] for hit in hits]
     print_table(f"Like {query}", ["file", "from, s", "similarity"], rows)
     if json:
         write_json(json, [{"path": str(p), "similarity": s, "frames": at[:2], "time": at.time} for p, s, at in hits])
@@ -115,7 +113,7 @@ def similar(
 
     from counterflow.methods.w2rep.similarity import similarity_panels
 
-    panels = similarity_panels(_load(model, device), clip, xy, min(frames, clip.count_frames()))
+    panels = similarity_panels(METHOD.load(model, device), clip, xy, min(frames, clip.count_frames()))
     show_sheet(out, [panels[at : at + 3] for at in range(0, len(panels), 3)])
 
 
@@ -138,19 +136,12 @@ def score(
     check_output(figure, PICTURE_SUFFIXES, find_media(data))
     check_json(json)
 
-    from counterflow.jobs.controls import score_w2rep
+    from counterflow.methods.w2rep.scores import score_all
 
-    columns, panels = score_w2rep(_load(model, device), data, count)
+    columns, panels = score_all(METHOD.load(model, device), data, count)
     show_columns(model, columns, json)
     if figure:
         show_sheet(figure, [panels])
-
-
-def _load(model: str, device: str) -> "W2RepNetwork":
-    from counterflow.catalog import load_network
-    from counterflow.methods.w2rep.network import W2RepNetwork
-
-    return load_network(model, W2RepNetwork, device)
 
 
 COMMANDS: list[Command] = [embed, search, similar, score]

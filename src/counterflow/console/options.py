@@ -1,15 +1,11 @@
 """Options that several commands share."""
 
-import io
-import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import redirect_stderr, suppress
-from functools import partial, wraps
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-import tyro
 from tyro.conf import arg
 
 from counterflow.media.sources import read_picture
@@ -19,14 +15,8 @@ from counterflow.utils.errors import InputError
 from counterflow.utils.extras import require_extra
 from counterflow.utils.files import PathLike, check_outputs, suffix_among
 from counterflow.utils.limits import Span, check_span
-from counterflow.utils.model_names import MOTION_MODELS
 
 Command = Callable[..., None]
-NAMES = f"{', '.join(MOTION_MODELS)}, or a path to weights."
-Model = Annotated[str, arg(metavar="NAME|FILE", help=NAMES)]
-Counterfactual = Annotated[
-    str, arg(metavar="NAME|FILE", help="cwm-small, opt-cwm or a path, with any options, as in cwm-small:masks=4.")
-]
 Device = Annotated[str, arg(help="A torch device, such as cpu or cuda. auto takes CUDA if there is one.")]
 Weights = Annotated[str, arg(metavar="NAME|FILE", help="The shipped model's name, or a path to what train wrote.")]
 OneVideo = Annotated[Path, arg(metavar="VIDEO", help="A video, a TIFF stack or a folder of frames.")]
@@ -37,37 +27,6 @@ Format = Annotated[FormatName | None, arg(help="The format of --out, where its s
 Frames = Annotated[str, arg(metavar="START:STOP", help="Only these frames, counted from 0. STOP is not included.")]
 Trail = Annotated[int, arg(help="Length of the drawn trails, in frames.")]
 Json = Annotated[Path | None, arg(help="Also write the result here, as .json.")]
-Baselines = Annotated[bool, arg(help="Also run the baselines: no motion, Lucas-Kanade and DIS.")]
-
-
-def dispatch(prog: str, commands: Iterable[Callable[..., None]], arguments: Sequence[str], about: str = "") -> None:
-    """Run the command that `arguments` name."""
-
-    def later(command: Callable[..., None]) -> Callable[..., Callable[[], None]]:
-        return wraps(command)(lambda *args, **options: partial(command, *args, **options))
-
-    named = {command.__name__.replace("_", "-"): later(command) for command in commands}
-    try:
-        with redirect_stderr(io.StringIO()) as complaint:
-            job = tyro.extras.subcommand_cli_from_dict(
-                named, prog=prog, description=about, args=arguments or ["--help"]
-            )
-    except SystemExit as stop:
-        # tyro would wrap a config's own message in its internal names.
-        cause = stop.__context__
-        while cause and not isinstance(cause, InputError):
-            cause = cause.__context__
-        if cause:
-            raise cause from None
-        sys.stderr.write(complaint.getvalue())
-        raise
-    job()
-
-
-def with_baselines(models: tuple[str, ...], baselines: bool) -> list[str]:
-    if baselines:
-        require_extra("baselines", "running without --no-baselines")
-    return list(dict.fromkeys([*models, *(("dis", "lucas-kanade", "no-motion") if baselines else ())]))
 
 
 def require_at_least(least: int, **options: int | None) -> None:

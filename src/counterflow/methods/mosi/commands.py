@@ -1,9 +1,9 @@
-"""`counterflow mosi`."""
+"""See where a video moves, with a network that learned from photographs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from counterflow.cli.options import (
+from counterflow.console.options import (
     Command,
     Data,
     Device,
@@ -19,10 +19,8 @@ from counterflow.media.images import middle_square
 from counterflow.media.sources import open_video, read_picture
 from counterflow.media.video import Frame
 from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_picture, write_video
+from counterflow.methods.mosi.spec import METHOD
 from counterflow.utils.progress import reporting
-
-if TYPE_CHECKING:
-    from counterflow.methods.mosi.network import MosiNetwork
 
 PREVIEW_FPS = 6
 
@@ -42,7 +40,7 @@ def preview(
 
     from counterflow.methods.mosi import pictures
 
-    sheets = pictures.preview(_load(model, device), square, masked, moving)
+    sheets = pictures.preview(METHOD.load(model, device), square, masked, moving)
     if moving:
         write_video(out, (Frame(sheet, at / PREVIEW_FPS) for at, sheet in enumerate(sheets)), PREVIEW_FPS)
     else:
@@ -72,7 +70,7 @@ def saliency(
 
     from counterflow.methods.mosi.pictures import saliency_frames
 
-    frames = saliency_frames(_load(model, device), clip, stage, stride)
+    frames = saliency_frames(METHOD.load(model, device), clip, stage, stride)
     with progress_bar("Watching") as progress:
         write_video(out, reporting(frames, clip.expected_frames, progress), clip.fps)
     print(f"Wrote {out}")
@@ -87,16 +85,9 @@ def score(data: Data, /, count: int = 100, json: Json = None, model: Weights = "
     require_at_least(1, count=count)
     check_json(json)
 
-    from counterflow.jobs.controls import score_mosi
+    from counterflow.methods.mosi.scores import score_all
 
-    show_columns(model, score_mosi(_load(model, device), data, count), json)
-
-
-def _load(model: str, device: str) -> "MosiNetwork":
-    from counterflow.catalog import load_network
-    from counterflow.methods.mosi.network import MosiNetwork
-
-    return load_network(model, MosiNetwork, device)
+    show_columns(model, score_all(METHOD.load(model, device), data, count), json)
 
 
 COMMANDS: list[Command] = [preview, saliency, score]

@@ -1,4 +1,4 @@
-"""`counterflow mmcc`."""
+"""Ask what comes next, of a model that learned from narrated video."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from tyro.conf import arg
 
-from counterflow.cli.options import (
+from counterflow.console.options import (
     Command,
     Device,
     Json,
@@ -25,13 +25,14 @@ from counterflow.media.images import image_files
 from counterflow.media.sources import open_video
 from counterflow.methods.mmcc.config import FRAMES, TEXT, WHISPER
 from counterflow.methods.mmcc.dataset import Story, find_stories
+from counterflow.methods.mmcc.spec import METHOD
 from counterflow.utils.errors import InputError
 from counterflow.utils.limits import MAX_UNSHUFFLED
 from counterflow.utils.progress import skipping
 
 if TYPE_CHECKING:
     from counterflow.methods.mmcc.network import MmccNetwork
-    from counterflow.methods.mmcc.nodes import Reader
+    from counterflow.methods.mmcc.nodes import NodeReader
 
 Page = Annotated[Path, arg(help="Write a page to look at here, as .html.")]
 Kind = Literal["picture", "sentence"]
@@ -121,11 +122,11 @@ def unshuffle(
         raise InputError(f"unshuffle takes from 2 to {MAX_UNSHUFFLED} photographs, and found {found}")
     network, reader = _load(model, WHISPER, device)
 
-    from counterflow.methods.mmcc import inference as questions
+    from counterflow.methods.mmcc import inference
     from counterflow.methods.mmcc.nodes import thumbnail
 
     paths = list(shown)
-    order = enumerate(questions.unshuffle(network, FRAMES, reader.pictures(paths)), 1)
+    order = enumerate(inference.unshuffle(network, FRAMES, reader.pictures(paths)), 1)
     cards = [
         Card({"role": str(place), "picture": str(paths[at])}, partial(thumbnail, shown[paths[at]], 0))
         for place, at in order
@@ -162,7 +163,7 @@ def anticipate(
     shown, stories = open_video(picture) if picture else None, find_stories(among)
     network, reader = _load(model, whisper, device)
 
-    from counterflow.methods.mmcc import inference as questions
+    from counterflow.methods.mmcc import inference
     from counterflow.methods.mmcc.nodes import thumbnail
 
     if picture and shown:
@@ -173,12 +174,12 @@ def anticipate(
         asked = Card({"role": "question", "sentence": sentence})
     with progress_bar("Reading") as progress:
         nodes = reader.read_each(stories, progress, filmed=answer == "picture", narrated=answer == "sentence")
-    found = questions.anticipate(
+    found = inference.anticipate(
         network, network.embed(modality, features), modality, nodes, MODALITIES[answer], not before, top
     )
     rows = [
         ("question", [asked]),
-        ("answers", [node.card(str(at), chance) for at, (node, chance) in enumerate(found, 1)]),
+        ("answers", [node.card(str(at), probability) for at, (node, probability) in enumerate(found, 1)]),
     ]
     _show("What came before" if before else "What comes next", rows, out, json)
 
@@ -200,10 +201,10 @@ def score(
     check_json(json)
     stories = find_stories(data)
 
-    from counterflow.jobs.controls import score_mmcc
+    from counterflow.methods.mmcc.scores import score_all
 
     with progress_bar("Reading") as progress:
-        columns = score_mmcc([_load(one, whisper, device) for one in filter(None, (model, against))], stories, progress)
+        columns = score_all([_load(one, whisper, device) for one in filter(None, (model, against))], stories, progress)
     header = ["", model, *([against, "difference"] if against else [])]
     rows = [[name.replace("_", " "), *(f"{column[name]:.3f}" for column in columns)] for name in columns[0]]
     print_table("Means over videos, with 95% intervals", header, rows)
@@ -232,13 +233,11 @@ def _one_story(path: Path, name: str | None) -> Story:
     return stories[0]
 
 
-def _load(model: str, whisper: str, device: str) -> tuple["MmccNetwork", "Reader"]:
-    from counterflow.catalog import load_network
-    from counterflow.methods.mmcc.network import MmccNetwork
-    from counterflow.methods.mmcc.nodes import Reader
+def _load(model: str, whisper: str, device: str) -> tuple["MmccNetwork", "NodeReader"]:
+    from counterflow.methods.mmcc.nodes import NodeReader
 
-    network = load_network(model, MmccNetwork, device).requires_grad_(False)
-    return network, Reader(network.config, whisper, network.device)
+    network = METHOD.load(model, device).requires_grad_(False)
+    return network, NodeReader(network.config, whisper, network.device)
 
 
 def _show(title: str, rows: Sequence[tuple[str, Sequence[Card]]], out: Path, json: Path | None) -> None:

@@ -1,4 +1,4 @@
-"""Frozen DINOv2 as a backbone: the baseline that knows what things look like, and nothing of time."""
+"""Frozen DINOv2 as a backbone."""
 
 from dataclasses import dataclass
 
@@ -37,3 +37,7 @@ class FrozenDino(Backbone):
 
     def patches(self, prepared: Tensor) -> Tensor:
         return prepared[:, 2:].unflatten(1, (self.config.side // PATCH, -1)).float()
+
+
+def load_official(name: str, options: str) -> FrozenDino | None:
+    return FrozenDino(DinoConfig()) if name == FrozenDino.kind else None

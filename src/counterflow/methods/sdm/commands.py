@@ -1,12 +1,12 @@
-"""`counterflow sdm`."""
+"""Split a video's motion into the dominant one and the rest."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 from tyro.conf import arg
 
-from counterflow.cli.options import (
+from counterflow.console.options import (
     Command,
     Data,
     Device,
@@ -20,11 +20,9 @@ from counterflow.cli.options import (
 from counterflow.console.show import progress_bar, show_columns, show_sheet
 from counterflow.media.sources import open_video
 from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_video
+from counterflow.methods.sdm.spec import METHOD
 from counterflow.utils.progress import reporting
 from counterflow.utils.tables import write_table
-
-if TYPE_CHECKING:
-    from counterflow.methods.sdm.network import SdmNetwork
 
 Start = Annotated[int, arg(help="The frame to start from.")]
 Picture = Annotated[Path, arg(help="Write the picture here, as .png or .jpg.")]
@@ -54,7 +52,7 @@ def split(
     from counterflow.methods.sdm.split import draw_split, split_motion
 
     with progress_bar("Splitting") as progress:
-        found = split_motion(_load(model, device), clip, step, progress)
+        found = split_motion(METHOD.load(model, device), clip, step, progress)
     dx, dy, zoom, turn = found.motion.T
     values = np.column_stack([clip.times(), dx, dy, np.exp(zoom), np.degrees(turn), found.independent.max((1, 2))])
     rows = ([frame, *row] for frame, row in enumerate(values.round(5).tolist()))
@@ -77,10 +75,10 @@ def stages(
     clip = open_video(video)
     check_output(out, PICTURE_SUFFIXES, clip.files)
 
-    from counterflow.methods.sdm.pictures import draw_stages, read_excerpt
+    from counterflow.methods.sdm.pictures import draw_stages, read_clip
 
-    network = _load(model, device)
-    show_sheet(out, draw_stages(network, read_excerpt(network, clip, frame)), 180)
+    network = METHOD.load(model, device)
+    show_sheet(out, draw_stages(network, read_clip(network, clip, frame)), 180)
 
 
 def extrapolate(
@@ -103,11 +101,11 @@ def extrapolate(
     clip, other = open_video(video), open_video(motion_from) if motion_from else None
     check_output(out, PICTURE_SUFFIXES, [*clip.files, *(other.files if other else ())])
 
-    from counterflow.methods.sdm.pictures import draw_continuation, read_excerpt
+    from counterflow.methods.sdm.pictures import draw_continuation, read_clip
 
-    network = _load(model, device)
-    scene = read_excerpt(network, clip, frame)
-    show_sheet(out, draw_continuation(network, scene, read_excerpt(network, other, 0) if other else scene, steps), 180)
+    network = METHOD.load(model, device)
+    scene = read_clip(network, clip, frame)
+    show_sheet(out, draw_continuation(network, scene, read_clip(network, other, 0) if other else scene, steps), 180)
 
 
 def score(data: Data, /, count: int = 600, json: Json = None, model: Weights = "sdm", device: Device = "auto") -> None:
@@ -119,16 +117,9 @@ def score(data: Data, /, count: int = 600, json: Json = None, model: Weights = "
     require_at_least(16, count=count)
     check_json(json)
 
-    from counterflow.jobs.controls import score_sdm
+    from counterflow.methods.sdm.scores import score_all
 
-    show_columns(model, score_sdm(_load(model, device), data, count), json)
-
-
-def _load(model: str, device: str) -> "SdmNetwork":
-    from counterflow.catalog import load_network
-    from counterflow.methods.sdm.network import SdmNetwork
-
-    return load_network(model, SdmNetwork, device)
+    show_columns(model, score_all(METHOD.load(model, device), data, count), json)
 
 
 COMMANDS: list[Command] = [split, stages, extrapolate, score]
