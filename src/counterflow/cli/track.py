@@ -1,7 +1,7 @@
 """`counterflow track`."""
 
-import os
 import sys
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +21,7 @@ from counterflow.utils.errors import InputError
 from counterflow.utils.files import check_outputs
 from counterflow.utils.limits import check_rate
 from counterflow.utils.model_names import check_model_name
+from counterflow.utils.torchrun import ranks
 
 
 def track(
@@ -111,18 +112,14 @@ def _track_many(request: Request, clips: dict[Path, Path], out: Path, workers: i
         raise InputError(f"there are {len(clips)} videos, so --out must be a folder, and not {out}")
     if missing := [path for path in (request.points, request.mask) if path and not path.exists()]:
         raise InputError(f"{missing[0]} does not exist")
-    tasks = plan_tasks(clips, out, FORMATS[request.format or "csv"].suffix, request.settings())
-    fresh, failed = [task for task in tasks if not task.is_done], 0
-    with (
-        progress_bar("Tracking") as progress,
-        closing(run_tasks(fresh, request.track_file, workers, progress)) as results,
-    ):
-        for task, failure in results:
-            if failure:
-                failed += 1
-                print(f"counterflow: {task.video} failed: {' '.join(failure.splitlines())}", file=sys.stderr)
-    tracked, skipped, failed = all_ranks_total(len(fresh) - failed, len(tasks) - len(fresh), failed)
-    if os.environ.get("RANK", "0") == "0":
+    tasks, counts = plan_tasks(clips, out, FORMATS[request.format or "csv"].suffix), Counter[str]()
+    with progress_bar("Tracking") as progress, closing(run_tasks(tasks, request, out, workers, progress)) as outcomes:
+        for task, outcome in outcomes:
+            if isinstance(outcome, Exception):
+                print(f"counterflow: {task.video} failed: {' '.join(str(outcome).splitlines())}", file=sys.stderr)
+            counts["failed" if isinstance(outcome, Exception) else outcome] += 1
+    tracked, skipped, failed = all_ranks_total(counts["tracked"], counts["skipped"], counts["failed"])
+    if ranks().rank == 0:
         print(f"Wrote to {out} (tracked: {tracked}, already done: {skipped}, failed: {failed})")
         if failed:
             raise InputError(f"{failed} of {len(clips)} videos failed")
