@@ -26,6 +26,8 @@ class _DataUnpickler(pickle.Unpickler):
             return ALLOWED[name]
         if (module, name) == ("_codecs", "encode"):  # how protocol 2 stores bytes
             return codecs.encode
+        if (module, name) == ("mediapy", "_VideoArray"):  # RoboTAP's videos: a subclass that pickles as a plain array
+            return np.ndarray
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, and only arrays are allowed")
 
 
