@@ -18,14 +18,44 @@ from counterflow.tracks.results import Matches
 from counterflow.utils.errors import InputError
 from counterflow.utils.limits import MAX_POINTS
 
-LAYOUT, MARGIN = (512, 384), 8  # CoTracker lays its grids out at this size
-
 
 class _Predictor(nn.Module):
+    interp_shape = (384, 512)  # the (height, width) at which CoTracker works, and so lays out its grids
+    support_grid_size = 6
+
     def __init__(self, checkpoint: Any = None, *_: Any, model: ModelLike = "fast", **__: Any) -> None:
         """CoTracker's own arguments, which choose its weights and window, are accepted and have no effect."""
         super().__init__()
         self.model = model
+
+    def _make_queries(
+        self, video: Tensor, queries: Tensor | None, side: int, frame: int, mask: Tensor | None = None
+    ) -> np.ndarray:
+        """float32 [B,N,3], as given or on CoTracker's grids."""
+        if video.ndim != 5 or video.shape[2] != 3:
+            raise InputError(f"the video must be shaped [B,T,3,H,W], not {list(video.shape)}")
+        if queries is not None:
+            if queries.ndim != 3 or queries.shape[::2] != (len(video), 3):
+                raise InputError(f"queries must be shaped [{len(video)},N,3], not {list(queries.shape)}")
+            return queries.detach().float().cpu().numpy()
+        height, width = video.shape[3:]
+        if side:
+            margin, sizes = self.interp_shape[1] / 64, self.interp_shape[::-1]
+            axes = [np.linspace(margin, size - margin, side) if side > 1 else np.array([size / 2]) for size in sizes]
+            xy = np.stack(np.meshgrid(*axes), -1).reshape(-1, 2)
+            if mask is not None:
+                x, y = xy.round().astype(int).T
+                xy = xy[F.interpolate(mask[:1].float(), self.interp_shape)[0, 0].cpu().numpy()[y, x] != 0]
+            xy = xy * self._to_pixels(video)
+        else:
+            xy = np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1).reshape(-1, 2)
+            stride = math.ceil(math.sqrt(len(xy) / (0.9 * MAX_POINTS)))
+            xy = xy[(xy % stride == 0).all(1)]
+        return np.tile(np.insert(xy, 0, frame, 1).astype(np.float32), (len(video), 1, 1))
+
+    def _to_pixels(self, video: Tensor) -> np.ndarray:
+        """The (x, y) scale from `interp_shape` to the video's size."""
+        return (np.subtract(video.shape[3:], 1) / np.subtract(self.interp_shape, 1))[::-1]
 
 
 class CoTrackerPredictor(_Predictor):
@@ -39,11 +69,13 @@ class CoTrackerPredictor(_Predictor):
         backward_tracking: bool = False,
     ) -> tuple[Tensor, Tensor]:
         """From `video` [B,T,3,H,W] in 0 to 255 and `queries` [B,N,3] as (t, x, y), to [B,T,N,2] and bool [B,T,N]."""
-        model, found = load_model(self.model, str(video.device)), []
-        for clip, asked in zip(video, _queries(video, queries, grid_size, grid_query_frame, segm_mask), strict=True):
-            tracks = track_clip(model, StillSequence(_frames(clip), "the video"), as_points(asked), backward_tracking)
-            found.append(_filled(tracks.found, asked))
-        return _as_tensors(found, video.device)
+        points = self._make_queries(video, queries, grid_size, grid_query_frame, segm_mask)
+        model, found = load_model(self.model, str(video.device)), Matches.blank(*video.shape[:2], points.shape[1])
+        if points.size:  # a mask may leave none
+            for item, clip in enumerate(video):
+                frames = StillSequence(_frames(clip), "the video")
+                found.put(item, track_clip(model, frames, as_points(points[item]), backward_tracking).found)
+        return _as_tensors(found, points, video.device)
 
 
 class CoTrackerOnlinePredictor(_Predictor):
@@ -64,13 +96,13 @@ class CoTrackerOnlinePredictor(_Predictor):
         """
         if is_first_step:
             model = load_model(self.model, str(video_chunk.device))
-            self._asked, self._chunks = _queries(video_chunk, queries, grid_size, grid_query_frame), 0
-            numbers, self._found = (
-                np.arange(self._asked.shape[1]),
-                Matches.blank(len(self._asked), 0, self._asked.shape[1]),
-            )
+            points = self._points = self._make_queries(video_chunk, queries, grid_size, grid_query_frame)
+            scaled = points / (1, *self._to_pixels(video_chunk))  # as CoTracker keeps them
+            self.queries = torch.tensor(scaled, dtype=torch.float32, device=video_chunk.device)
+            self._chunks, self._found = 0, Matches.blank(len(points), 0, points.shape[1])
+            numbers = np.arange(points.shape[1])
             self._sweeps = [
-                Sweep(model, Legs(numbers, one[:, 0].astype(int), 0 * numbers - 1, one[:, 1:])) for one in self._asked
+                Sweep(model, Legs(numbers, one[:, 0].astype(int), 0 * numbers - 1, one[:, 1:])) for one in points
             ]
             return None, None
         if not hasattr(self, "_sweeps"):
@@ -79,37 +111,12 @@ class CoTrackerOnlinePredictor(_Predictor):
         if first > seen:
             raise InputError(f"each chunk but the last must have at least {self.step} frames")
         self._chunks, earlier = self._chunks + 1, self._found
-        self._found = Matches.blank(len(self._asked), max(seen, first + video_chunk.shape[1]), self._asked.shape[1])
+        self._found = Matches.blank(len(self._points), max(seen, first + video_chunk.shape[1]), self._points.shape[1])
         self._found.put(np.s_[:, :seen], earlier)
         for item, (sweep, clip) in enumerate(zip(self._sweeps, video_chunk, strict=True)):
-            for index, points, found in sweep.run(enumerate(_frames(clip[seen - first :]), seen)):
-                self._found.put((item, index, points), found)
-        return _as_tensors(
-            [_filled(self._found.at(item), asked) for item, asked in enumerate(self._asked)], video_chunk.device
-        )
-
-
-def _queries(video: Tensor, queries: Tensor | None, side: int, frame: int, mask: Tensor | None = None) -> np.ndarray:
-    """float32 [B,N,3], as given or on CoTracker's grids."""
-    if video.ndim != 5 or video.shape[2] != 3:
-        raise InputError(f"the video must be shaped [B,T,3,H,W], not {list(video.shape)}")
-    if queries is not None:
-        if queries.ndim != 3 or queries.shape[::2] != (len(video), 3):
-            raise InputError(f"queries must be shaped [{len(video)},N,3], not {list(queries.shape)}")
-        return queries.detach().float().cpu().numpy()
-    height, width = video.shape[3:]
-    if side:
-        axes = [np.linspace(MARGIN, size - MARGIN, side) if side > 1 else np.array([size / 2]) for size in LAYOUT]
-        xy = np.stack(np.meshgrid(*axes), -1).reshape(-1, 2)
-        if mask is not None:
-            x, y = xy.round().astype(int).T
-            xy = xy[F.interpolate(mask[:1].float(), LAYOUT[::-1])[0, 0].cpu().numpy()[y, x] != 0]
-        xy = xy * (width - 1, height - 1) / np.subtract(LAYOUT, 1)
-    else:
-        xy = np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1).reshape(-1, 2)
-        stride = math.ceil(math.sqrt(len(xy) / (0.9 * MAX_POINTS)))
-        xy = xy[(xy % stride == 0).all(1)]
-    return np.tile(np.insert(xy, 0, frame, 1).astype(np.float32), (len(video), 1, 1))
+            for index, columns, found in sweep.run(enumerate(_frames(clip[seen - first :]), seen)):
+                self._found.put((item, index, columns), found)
+        return _as_tensors(self._found, self._points, video_chunk.device)
 
 
 def _frames(clip: Tensor) -> list[np.ndarray]:
@@ -119,12 +126,8 @@ def _frames(clip: Tensor) -> list[np.ndarray]:
     ]
 
 
-def _filled(found: Matches, asked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """CoTracker's callers expect no NaN, so an untracked point waits, hidden, at its query."""
-    at_query = np.arange(len(found.xy))[:, None] == asked[:, 0]
-    return np.where(np.isnan(found.xy), asked[:, 1:], found.xy), found.visible | at_query
-
-
-def _as_tensors(found: list[tuple[np.ndarray, np.ndarray]], device: torch.device) -> tuple[Tensor, Tensor]:
-    xy, visible = (torch.tensor(np.stack(part), device=device) for part in zip(*found, strict=True))
-    return xy, visible
+def _as_tensors(found: Matches, queries: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Of `found` [B,T,N]. CoTracker's callers expect no NaN, so an untracked point waits, hidden, at its query."""
+    at_query = np.arange(found.xy.shape[1])[:, None] == queries[:, None, :, 0]
+    xy = np.where(np.isnan(found.xy), queries[:, None, :, 1:], found.xy)
+    return torch.tensor(xy, device=device), torch.tensor(found.visible | at_query, device=device)
