@@ -1,5 +1,6 @@
 """Serving the viewer, to this machine alone."""
 
+import mimetypes
 import secrets
 import socket
 import threading
@@ -17,9 +18,14 @@ from counterflow.viewer.guard import Guard
 from counterflow.viewer.routes import make_routes
 from counterflow.viewer.workbench import Workbench
 
+# Python takes these from Windows' registry, where other programs change them. A browser runs no text/plain module.
+MEDIA_TYPES = {".css": "text/css", ".html": "text/html", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
 
 def serve(bench: Workbench, port: int, open_browser: bool) -> None:
     """Print the address, and serve until interrupted."""
+    for suffix, media_type in MEDIA_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
