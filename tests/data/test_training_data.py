@@ -8,7 +8,7 @@ from counterflow.data.config import VideoConfig
 from counterflow.data.labels import LabelCache, TrackLabels
 from counterflow.data.training_data import TrainingData
 from counterflow.data.video_dataset import VideoDataset
-from counterflow.media.folders import find_data, find_videos
+from counterflow.media.folders import find_material, find_videos
 from counterflow.synth.dice import Dice
 
 CPU = torch.device("cpu")
@@ -56,6 +56,6 @@ def test_a_folder_is_sorted_into_photographs_and_videos(tmp_path):
     frames[0].save(tmp_path / "stack.tif", save_all=True, append_images=frames[1:])
     for name in ("clip.MOV", "notes.txt", "._clip.MOV"):
         (tmp_path / name).write_text("")
-    photos, videos = ([path.name for path in paths] for paths in find_data([tmp_path]))
+    photos, videos = ([path.name for path in paths] for paths in find_material([tmp_path]))
     assert (photos, videos) == (["0.png", "poster.TIF"], ["clip.MOV", "stack.tif"])
     assert [path.name for path in find_videos([tmp_path])] == ["clip.MOV", "stack.tif", "frames"]

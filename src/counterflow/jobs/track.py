@@ -1,6 +1,6 @@
 """What `counterflow track` is asked to do to a video, as plain data that another process can be handed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from counterflow.media.sources import open_video, read_mask
@@ -11,7 +11,7 @@ from counterflow.tracks.points import Points, as_points, check_inside
 from counterflow.tracks.points_file import read_points
 from counterflow.tracks.results import Tracks
 from counterflow.utils.errors import InputError
-from counterflow.utils.files import check_outputs, file_identity
+from counterflow.utils.files import check_outputs
 from counterflow.utils.model_names import split_name
 from counterflow.utils.progress import Progress
 
@@ -39,10 +39,6 @@ class Request:
         return [
             path for path in (self.points, self.mask, weights, weights / "model.safetensors") if path and path.is_file()
         ]
-
-    def settings(self) -> object:
-        """All that a result depends on, but its video."""
-        return replace(self, device=""), file_identity(self.files)
 
     def choose_points(self, clip: Video) -> Points:
         if self.start and self.start >= clip.count_frames():
