@@ -18,6 +18,7 @@ from safetensors.torch import load
 
 import counterflow as cf
 from counterflow.methods.spec import load_network
+from counterflow.catalog import METHODS
 
 FILES = Path(__file__).parent / "released/files"
 MANIFEST = json.loads((FILES / "manifest.json").read_text())
@@ -109,7 +110,7 @@ def test_a_checkpoint_loads_every_weight_and_runs(counterflow, name):
     def summary(weights):
         return sorted((weight.shape, weight.double().sum().item()) for weight in weights.values())
 
-    loaded = load_network(f"runs/{name}", torch.nn.Module).state_dict()
+    loaded = load_network(f"runs/{name}", METHODS, "a model")[1].state_dict()
     assert summary(loaded) == summary(tensors(f"runs/{name}/model.safetensors"))
     if name in USE:
         counterflow(f"{USE[name]} --model runs/{name}")

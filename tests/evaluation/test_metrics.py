@@ -21,8 +21,8 @@ def labels(reference, video, protocol):
 
 
 @needs_shared
-@pytest.score_predictions.parametrize("protocol", ["first", "strided"])
-@pytest.score_predictions.parametrize("video", [0, 1, 2])
+@pytest.mark.parametrize("protocol", ["first", "strided"])
+@pytest.mark.parametrize("video", [0, 1, 2])
 def test_queries_and_scores_match_the_official_code(reference, video, protocol):
     case = {name.rpartition(".")[2]: value for name, value in reference.items() if f"v{video}.{protocol}." in name}
     points, occluded, queries = labels(reference, video, protocol)
@@ -36,7 +36,7 @@ def test_queries_and_scores_match_the_official_code(reference, video, protocol):
 
 
 @needs_shared
-@pytest.score_predictions.parametrize(("protocol", "key"), [("first", "first"), ("gap", "cfg")])
+@pytest.mark.parametrize(("protocol", "key"), [("first", "first"), ("gap", "cfg")])
 def test_scores_match_opt_cwm(reference, protocol, key):
     case = {name.rpartition(".")[2]: value for name, value in reference.items() if f"optcwm.{key}." in name}
     scores = []

@@ -101,7 +101,7 @@ def load_network(model: str, methods: Sequence[Method], wanted: str) -> tuple[Me
         raise InputError(
             f"{name} is not {wanted}: it is " + (f"neither a file nor one of: {names}" if names else "no file")
         )
-    if not (kind := load_tensors(path, only_description=True)[1].get("kind")):
+    if not isinstance(kind := load_tensors(path, only_description=True)[1].get("kind"), str):
         raise InputError(f"{path} holds no model: use the {MODEL_FILE} that train wrote")
     for method in methods:
         if method.kind == kind:

@@ -163,7 +163,7 @@ def test_the_distilled_student():
     close(back.flow[0].permute(2, 0, 1), case["flow_backward"])
     close(torch.cat([step.flow for step in steps])[:, ::5, ::5].permute(0, 3, 1, 2), case["flow_steps"])
     close(last.info[0, ::5, ::5].permute(2, 0, 1), case["info"])
-    close(last.surprise(torch.tensor([-3, 2]))[0, ::5, ::5].permute(2, 0, 1), case["nll"])
+    close(last.nll(torch.tensor([-3, 2]))[0, ::5, ::5].permute(2, 0, 1), case["nll"])
     assert (
         (forward_backward_error(last.flow, back.flow)[0] > MAX_CYCLE_ERROR) != case["occluded"]
     ).float().mean() <= 0.001

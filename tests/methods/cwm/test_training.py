@@ -128,7 +128,7 @@ def test_real_pairs_are_the_given_time_apart_and_cropped_alike():
         "probe a.png b.png --point 30,30",
         "probe a.png b.png --point 30,30 --model RUN/predictor",
         "draw maps a.png b.png",
-        "draw results a.png b.png --grid 2",
+        "draw answers a.png b.png --grid 2",
         "draw evolution RUN a.png b.png --point 30,30",
         "draw training RUN",
     ],
