@@ -19,6 +19,7 @@ from counterflow.utils.limits import Span, check_span
 from counterflow.utils.progress import Progress, reporting
 
 SHORTEST_SIDE = 360  # a smaller video is enlarged, or dots would cover it
+LONGEST_SIDE = 4096  # but not past what H.264 encoders and players take
 
 
 def render(
@@ -47,19 +48,20 @@ def draw_tracks(video: Video, tracks: Tracks, trail: int = 10, start: int = 0) -
         theirs = f"{len(tracks.xy)} frames" + (" of {}x{}".format(*tracks.size) if tracks.size else "")
         ours = f"{video.count_frames()} of {video.width}x{video.height}"
         raise InputError(f"these tracks were not made from {video.name}: they have {theirs}, and it has {ours}")
-    zoom = math.ceil(SHORTEST_SIDE / min(video.width, video.height))
+    short, long = sorted([video.width, video.height])
+    zoom = max(1, min(math.ceil(SHORTEST_SIDE / short), LONGEST_SIDE // long))
     size = video.width * zoom, video.height * zoom
     # Pillow draws hard edges, so marks are drawn larger and shrunk. Large pictures hardly need it.
     oversample = 2 if min(size) < 1400 else 1
     spacing = math.sqrt(size[0] * size[1] / len(tracks.points))
     radius = oversample * max(1.5, min(min(size) / 110, spacing / 9))
-    inks = cache(partial(_inks, _colours(tracks)))
+    colours_at = cache(partial(_premultiplied, _colours(tracks)))
     for index, frame in enumerate(video.frames(start), start):
         recent = slice(max(index - trail, 0), index + 1)
         # With colours premultiplied by alpha, Pillow shrinks and pastes the marks without converting them twice.
         marks = Image.new("RGBa", (size[0] * oversample, size[1] * oversample))
         xy = (tracks.xy[recent] + 0.5) * (zoom * oversample)
-        _draw_marks(ImageDraw.Draw(marks), xy, tracks.visible[recent], inks, radius, trail)
+        _draw_marks(ImageDraw.Draw(marks), xy, tracks.visible[recent], colours_at, radius, trail)
         marks = marks.reduce(oversample)
         picture = Image.fromarray(frame.rgb).resize(size, Image.Resampling.BICUBIC)
         picture.paste(marks, mask=marks)
@@ -70,18 +72,18 @@ def _draw_marks(
     pen: ImageDraw.ImageDraw,
     xy: np.ndarray,
     visible: np.ndarray,
-    inks: Callable[[int], list[tuple[int, ...]]],
+    colours_at: Callable[[int], list[tuple[int, ...]]],
     radius: float,
     trail: int,
 ) -> None:
     for before, after in pairwise(range(len(xy))):
         freshness = 1 - (len(xy) - 1 - after) / trail
         width, opacity = max(1, round(radius * (0.3 + 0.45 * freshness))), round(40 + 190 * freshness)
-        faded, segments = inks(opacity), np.concatenate([xy[before], xy[after]], 1).tolist()
+        faded, segments = colours_at(opacity), np.concatenate([xy[before], xy[after]], 1).tolist()
         for point in np.flatnonzero(visible[before] & visible[after]).tolist():
             pen.line(segments[point], faded[point], width)
     rim = max(1, round(radius / 4))
-    dots = zip(xy[-1].tolist(), visible[-1].tolist(), inks(255), inks(150), strict=True)
+    dots = zip(xy[-1].tolist(), visible[-1].tolist(), colours_at(255), colours_at(150), strict=True)
     for (x, y), seen, solid, faint in dots:
         if seen:
             pen.circle((x, y), radius + rim / 2, solid, (0, 0, 0, 170), rim)
@@ -89,7 +91,7 @@ def _draw_marks(
             pen.circle((x, y), radius, None, faint, rim)
 
 
-def _inks(colours: np.ndarray, opacity: int) -> list[tuple[int, ...]]:
+def _premultiplied(colours: np.ndarray, opacity: int) -> list[tuple[int, ...]]:
     return [(*colour, opacity) for colour in (colours * opacity).round().astype(int).tolist()]
 
 
