@@ -204,7 +204,7 @@ def test_a_cut_tiff_is_refused(tmp_path, kept):
 
 def test_interleaved_channels_are_not_taken_for_time(tmp_path):
     path = save_stack(tmp_path / "a.tif", pan(4), description="ImageJ=1.54\nimages=4\nchannels=2\nframes=2\n")
-    with pytest.raises(cf.InputError, match="hyperstack"):
+    with pytest.raises(cf.InputError, match="2 channels"):
         cf.open_video(path)
 
 

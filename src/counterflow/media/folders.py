@@ -1,44 +1,79 @@
 """Finding the videos and photographs among files and folders."""
 
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from counterflow.media.images import ImagePages, image_files
+from counterflow.media.images import IMAGE_SUFFIXES, has_several_pages, image_files
 from counterflow.media.sources import open_video
 from counterflow.media.video import Video
 from counterflow.utils.errors import InputError
-from counterflow.utils.progress import skipping
+from counterflow.utils.progress import log, skipping
 
 Result = TypeVar("Result")
 
 CLIP_SUFFIXES = {
-    *(".3gp", ".avi", ".flv", ".gif", ".h264", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
-    *(".mts", ".mxf", ".npy", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
+    *(".264", ".265", ".3g2", ".3gp", ".apng", ".asf", ".av1", ".avi", ".cine", ".dav", ".divx", ".dv", ".dvr-ms"),
+    *(".f4v", ".flc", ".fli", ".flv", ".gif", ".h263", ".h264", ".h265", ".hevc", ".ivf", ".m1v", ".m2t", ".m2ts"),
+    *(".m2v", ".m4v", ".mj2", ".mjpeg", ".mjpg", ".mkv", ".mod", ".mov", ".mp4", ".mpe", ".mpeg", ".mpg", ".mpv"),
+    *(".mts", ".mxf", ".npy", ".nut", ".obu", ".ogm", ".ogv", ".qt", ".rm", ".rmvb", ".ser", ".tod", ".ts", ".vob"),
+    *(".vro", ".webm", ".wmv", ".wtv", ".y4m"),
+}
+# What lies beside videos and is surely not one. A file of any other kind is named when it is passed over.
+SIDECAR_SUFFIXES = {
+    *(".ass", ".csv", ".db", ".docx", ".flac", ".flo", ".h5", ".html", ".ini", ".ipynb", ".json", ".jsonl", ".log"),
+    *(".m4a", ".md", ".mp3", ".npz", ".pdf", ".pickle", ".pkl", ".py", ".safetensors", ".sh", ".slp", ".srt", ".ssa"),
+    *(".toml", ".tsv", ".txt", ".vtt", ".wav", ".xlsx", ".xml", ".yaml", ".yml"),
 }
 
 
 def files_under(path: Path) -> list[Path]:
-    """The file itself, or a folder's files at any depth, but for hidden ones."""
+    """The file itself, or a folder's files at any depth, but for hidden ones. A dangling link counts as a file."""
     if not path.exists():
         raise InputError(f"{path} does not exist")
-    below = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
-    return sorted(file for file in below if file.is_file()) if path.is_dir() else [path]
+    if not path.is_dir():
+        return [path]
+    # Each folder is entered once. Links wait until last, so that a folder keeps its own name if it has one here.
+    files, waiting, entered = [], deque([path]), set(path.resolve().parents)
+    while waiting:
+        folder = waiting.popleft()
+        if (real := folder.resolve()) in entered:
+            continue
+        entered.add(real)
+        try:
+            for entry in sorted(entry for entry in folder.iterdir() if not entry.name.startswith(".")):
+                if not entry.is_dir():
+                    files.append(entry)
+                elif entry.is_symlink():
+                    waiting.append(entry)
+                else:
+                    waiting.appendleft(entry)
+        except OSError as error:
+            log.warning("skipping %s: it cannot be read (%s)", folder, error.strerror)
+    return sorted(file for file in files if file.is_file() or not file.exists())
 
 
 def find_material(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
-    """The single images and the videos that `paths` are, or hold at any depth. A TIFF stack is a video."""
+    """The single images and the videos that `paths` are, or hold at any depth. A stack or animation is a video."""
     images, videos = [], []
     for path in paths:
         files = files_under(path)
         singles = [file for file in image_files(files) if not _is_stack(file)]
-        others = set(files) - set(singles)
         images += singles
-        videos += sorted(
-            file for file in others if file == path or file.suffix.lower() in CLIP_SUFFIXES | {".tif", ".tiff"}
-        )
+        unknown: dict[str, list[Path]] = {}
+        for file in sorted(set(files) - set(singles)):
+            suffix = file.suffix.lower()
+            if file == path or suffix in CLIP_SUFFIXES or suffix in IMAGE_SUFFIXES:
+                videos.append(file)
+            elif not file.exists():
+                log.warning("skipping %s: it is a link to nothing", file)
+            elif suffix not in SIDECAR_SUFFIXES:
+                unknown.setdefault(suffix, []).append(file)
+        for group in unknown.values():
+            log.warning("skipping %s: not a known kind of video. If it is one, give it by itself", _summary(group))
     return list(dict.fromkeys(images)), list(dict.fromkeys(videos))
 
 
@@ -47,7 +82,11 @@ def find_videos(paths: Sequence[Path]) -> list[Path]:
     images, videos = find_material(paths)
     if lone := set(images) & set(paths):
         raise InputError(f"{min(lone)} is one picture, and no video: give the folder of the frames")
-    return videos + sorted({image.parent for image in images} - {video.parent for video in videos})
+    counts, with_videos = Counter(image.parent for image in images), {video.parent for video in videos}
+    for folder in sorted(with_videos):
+        if counts[folder] > 1:
+            log.warning("skipping %d images in %s: frames need a folder with no video in it", counts[folder], folder)
+    return videos + sorted(counts.keys() - with_videos)
 
 
 def find_clips(paths: Sequence[Path], into_folder: bool) -> dict[Path, Path]:
@@ -56,6 +95,9 @@ def find_clips(paths: Sequence[Path], into_folder: bool) -> dict[Path, Path]:
         if len(paths) == 1 or len(image_files(paths)) == len(paths):
             return {}
     elif not into_folder and len(paths) == 1 and (not paths[0].is_dir() or image_files(paths[0].iterdir())):
+        beside = files_under(paths[0]) if paths[0].is_dir() else []
+        if videos := [file for file in beside if file.suffix.lower() in CLIP_SUFFIXES]:
+            log.warning("skipping %s: %s is read as frames, since --out is not a folder", _summary(videos), paths[0])
         return {}  # a folder of frames
     clips = {
         video: video.relative_to(path) if video != path else Path(path.resolve().name)
@@ -69,8 +111,12 @@ def find_clips(paths: Sequence[Path], into_folder: bool) -> dict[Path, Path]:
 
 def _is_stack(path: Path) -> bool:
     with suppress(InputError):
-        return path.suffix.lower() in (".tif", ".tiff") and len(ImagePages(path)) > 1
+        return has_several_pages(path)
     return False
+
+
+def _summary(files: list[Path]) -> str:
+    return f"{files[0]} and {len(files) - 1} more" if len(files) > 1 else str(files[0])
 
 
 def open_each(paths: Iterable[Path], use: Callable[[Video], Result]) -> Iterator[tuple[Path, Result]]:

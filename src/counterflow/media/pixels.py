@@ -1,14 +1,22 @@
 """From any picture array to the one form used inside: uint8 RGB [H,W,3]."""
 
-from collections.abc import Iterable
-
 import numpy as np
 from numpy.typing import ArrayLike
 
+from counterflow.media.levels import Levels, fit_levels, measure_levels
 from counterflow.utils.errors import InputError
 from counterflow.utils.limits import check_picture_size
 
-Levels = tuple[float, float]
+# By the Orientation tag of TIFF and EXIF: whether to swap the axes, and then the direction of x and of y.
+ORIENTATIONS = {
+    2: (0, -1, 1),
+    3: (0, -1, -1),
+    4: (0, 1, -1),
+    5: (1, 1, 1),
+    6: (1, -1, 1),
+    7: (1, -1, -1),
+    8: (1, 1, -1),
+}
 
 
 def as_array(value: ArrayLike, name: str) -> np.ndarray:
@@ -18,24 +26,8 @@ def as_array(value: ArrayLike, name: str) -> np.ndarray:
         raise InputError(f"{name} is a {type(value).__name__} that cannot be read as an array ({error})") from error
 
 
-def measure_levels(samples: Iterable[np.ndarray]) -> Levels:
-    """The values to show as black and white, one pair for a whole clip.
-
-    Cameras fill 10 or 12 of a file's 16 bits, so the type's own range would leave the picture black.
-    """
-    low, high, floating = np.inf, -np.inf, False
-    for sample in samples:
-        values = sample[np.isfinite(sample)].astype(np.float32)
-        if values.size:
-            darkest, brightest = np.percentile(values, [0.01, 99.99])  # not the odd hot pixel
-            low, high, floating = min(low, darkest), max(high, brightest), sample.dtype.kind == "f"
-    if floating and low >= 0 and 0.5 < high <= 1:
-        return 0.0, 1.0
-    return (float(low), float(high)) if high > low else (0.0, 255.0)
-
-
 def to_rgb(picture: ArrayLike, levels: Levels | None = None, name: str = "the frame") -> np.ndarray:
-    """Grey, RGB or RGBA of any number type. `levels` applies to all but uint8, and defaults to its own."""
+    """Grey, RGB or RGBA of any number type. All but uint8 is stretched, by its clip's `levels` or its own."""
     pixels = as_array(picture, name)
     if pixels.ndim == 2:
         pixels = pixels[:, :, None]
@@ -44,7 +36,19 @@ def to_rgb(picture: ArrayLike, levels: Levels | None = None, name: str = "the fr
     check_picture_size(pixels.shape[1], pixels.shape[0], name)
     pixels = pixels[:, :, :3]
     if pixels.dtype != np.uint8:
-        black, white = levels or measure_levels([pixels])
+        black, white = fit_levels(levels or measure_levels([pixels]), pixels)
         scaled = (pixels.astype(np.float32) - black) * (255 / (white - black))
         pixels = np.nan_to_num(scaled).clip(0, 255).round().astype(np.uint8)
     return pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else np.ascontiguousarray(pixels)
+
+
+def on_black(pixels: np.ndarray) -> np.ndarray:
+    """[H,W,C] whose last channel is straight alpha, composited on black."""
+    colour, alpha = pixels[:, :, :-1], pixels[:, :, -1:]
+    opaque = 255 if pixels.dtype == np.uint8 else alpha.max() or 1  # deep samples need not fill their type
+    return (colour * (alpha / opaque) + (0 if pixels.dtype.kind == "f" else 0.5)).astype(pixels.dtype)
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    transpose, x_step, y_step = ORIENTATIONS.get(orientation, (0, 1, 1))
+    return (pixels.swapaxes(0, 1) if transpose else pixels)[::y_step, ::x_step]

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from counterflow.media.images import IMAGE_SUFFIXES, ImageFiles, ImagePages, image_files
+from counterflow.media.axes import Selection
+from counterflow.media.image_sequence import ImageSequence
+from counterflow.media.images import IMAGE_SUFFIXES, image_files, open_image
 from counterflow.media.pixels import as_array, to_rgb
 from counterflow.media.video import StillSequence, Video
 from counterflow.utils.errors import InputError
@@ -19,26 +21,23 @@ VideoLike = PathLike | np.ndarray | Sequence[np.ndarray] | Sequence[PathLike] | 
 PictureLike = PathLike | np.ndarray
 
 
-def open_video(source: VideoLike) -> Video:
-    """A video file, an image, a TIFF stack or `.npy` array, a folder or glob of images, or frames in memory."""
+def open_video(source: VideoLike, *, channel: int | str | None = None, slice: int | str | None = None) -> Video:
+    """A video file, an image, a TIFF stack or `.npy` array, a folder or glob of images, or frames in memory.
+
+    `channel` and `slice` choose among those of a microscope's recording: by number, counted from 0, or by name.
+    """
+    selection = Selection(channel, slice)
     if isinstance(source, Video):
+        selection.refuse(f"{source.name}, once opened,")
         return source
     if isinstance(source, list | tuple) and source and all(isinstance(item, str | os.PathLike) for item in source):
-        files = [Path(item) for item in source]
-        return StillSequence(ImageFiles(files), "the list of images", files)
+        return _open_images([Path(item) for item in source], selection, "the list of images")
     if not isinstance(source, str | os.PathLike):
+        selection.refuse("the array")
         return StillSequence(_frames_in_memory(source), "the array")
     path = Path(source)
     if path.is_file():
-        if path.stat().st_size == 0:
-            raise InputError(f"{path} is empty")
-        if path.suffix.lower() in IMAGE_SUFFIXES:
-            return StillSequence(ImagePages(path), str(path), [path])
-        if path.suffix.lower() == ".npy":
-            return StillSequence(_frames_in_memory(_map_array(path)), str(path), [path])
-        from counterflow.media.container import VideoFile  # training from frames must not need PyAV
-
-        return VideoFile(path)
+        return _open_file(path, selection)
     if not path.is_dir() and not set(str(path)) & set("*?["):
         raise InputError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
     files = image_files(path.iterdir() if path.is_dir() else _matches(path))
@@ -47,14 +46,17 @@ def open_video(source: VideoLike) -> Video:
     kinds = sorted({file.suffix.lower().replace("jpeg", "jpg").replace("tiff", "tif") for file in files})
     if path.is_dir() and len(kinds) > 1:
         raise InputError(f"{path} mixes {' and '.join(kinds)} images: choose with a glob, as in '{path}/*{kinds[0]}'")
-    return StillSequence(ImageFiles(files), str(path), files)
+    return _open_images(files, selection, str(path))
 
 
-def read_picture(source: PictureLike) -> np.ndarray:
+def read_picture(
+    source: PictureLike, *, channel: int | str | None = None, slice: int | str | None = None
+) -> np.ndarray:
     """One picture from a file or an array, as uint8 RGB."""
     if not isinstance(source, str | os.PathLike):
+        Selection(channel, slice).refuse("the array")
         return to_rgb(source)
-    first, *more = islice(open_video(source), 2)
+    first, *more = islice(open_video(source, channel=channel, slice=slice), 2)
     if more:
         raise InputError(f"{source} has several frames, where one picture is needed")
     return first.rgb
@@ -64,6 +66,25 @@ def read_mask(source: PictureLike) -> np.ndarray:
     """bool [H,W]: true where a picture is not black. Masks of 0 and 1 work, and so do JPEG's soft edges."""
     brightness = read_picture(source).max(-1)
     return brightness > brightness.max() / 4
+
+
+def _open_file(path: Path, selection: Selection) -> Video:
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty")
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return StillSequence(open_image(path, selection), str(path), [path])
+    selection.refuse(str(path))
+    if path.suffix.lower() == ".npy":
+        return StillSequence(_frames_in_memory(_map_array(path)), str(path), [path])
+    from counterflow.media.container import VideoFile  # training from frames must not need PyAV
+
+    return VideoFile(path)
+
+
+def _open_images(files: list[Path], selection: Selection, name: str) -> Video:
+    frames = ImageSequence(files, selection, name)
+    # The files of other channels come last: they are inputs too, which no output may replace.
+    return StillSequence(frames, name, [*frames.paths, *sorted(set(files) - set(frames.paths))])
 
 
 def _matches(pattern: Path) -> Iterator[Path]:

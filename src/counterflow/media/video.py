@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from counterflow.media.pixels import Levels, as_array, measure_levels, to_rgb
+from counterflow.media.levels import Levels, measure_levels, sampled_frames
+from counterflow.media.pixels import as_array, to_rgb
 from counterflow.utils.errors import InputError
 from counterflow.utils.limits import MIN_SIDE
 
-LEVEL_SAMPLES = 16
 Size = tuple[int, int]  # (width, height)
 
 
@@ -87,8 +87,7 @@ class StillSequence(Video):
 
     @cached_property
     def _levels(self) -> Levels:
-        spread = np.unique(np.linspace(0, len(self.pictures) - 1, LEVEL_SAMPLES).astype(int))
-        return measure_levels(np.asarray(self.pictures[index]) for index in spread.tolist())
+        return measure_levels(np.asarray(self.pictures[index]) for index in sampled_frames(len(self.pictures)))
 
     def _convert(self, index: int) -> np.ndarray:
         name, picture = f"frame {index} of {self.name}", self.pictures[index]

@@ -39,17 +39,17 @@ def write_video(path: PathLike, frames: Iterable[Frame], fps: float | None) -> N
             codec.pix_fmt, codec.options = "yuv420p", {"crf": "19", "preset": "veryfast"}
             codec.thread_type = "FRAME"  # so that encoding goes on while the next picture is made
             codec.colorspace = 6  # BT.601, which the conversion from RGB uses
-        stamp = -shortest
+        timestamp = -shortest
         for rgb, time in frames:
             if is_gif:
                 picture = av.VideoFrame.from_ndarray(_palettise(rgb), "pal8")
             else:
                 even = np.pad(rgb, [(0, len(rgb) % 2), (0, rgb.shape[1] % 2), (0, 0)], "edge")
                 picture = av.VideoFrame.from_ndarray(even, "rgb24")
-            if stamp < 0:
+            if timestamp < 0:
                 codec.width, codec.height = picture.width, picture.height
-            stamp = max(stamp + shortest, round((time if fps else time / DEFAULT_FPS) / tick))
-            picture.pts, picture.time_base = stamp, tick
+            timestamp = max(timestamp + shortest, round((time if fps else time / DEFAULT_FPS) / tick))
+            picture.pts, picture.time_base = timestamp, tick
             container.mux(stream.encode(picture))
         container.mux(stream.encode())
 
