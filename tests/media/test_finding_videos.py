@@ -44,10 +44,11 @@ def test_animations_are_videos(tmp_path):
     assert found(tmp_path) == ["a.png", "b.webp"]
 
 
-def test_whatever_might_be_a_video_is_tried_or_named(tmp_path, caplog):
+def test_whatever_might_be_a_video_is_named(tmp_path, caplog):
     touch(tmp_path, "a.mp4", "cells.nd2", "notes.txt", "0.jpg", "1.jpg")
     for name in ("gone.mp4", "unplugged"):
         (tmp_path / name).symlink_to(Path("nowhere"))
-    assert found(tmp_path) == ["a.mp4", "gone.mp4"]
-    assert all(word in caplog.text for word in ("cells.nd2", "unplugged", "2 images")) and "notes" not in caplog.text
-    assert find_clips([tmp_path], into_folder=False) == {} and "a.mp4 and 1 more" in caplog.text
+    assert found(tmp_path) == ["a.mp4"]
+    assert all(word in caplog.text for word in ("cells.nd2", "gone.mp4", "unplugged", "2 images"))
+    assert "notes" not in caplog.text
+    assert find_clips([tmp_path], into_folder=False) == {} and "a.mp4" in caplog.text

@@ -31,7 +31,7 @@ SIDECAR_SUFFIXES = {
 
 
 def files_under(path: Path) -> list[Path]:
-    """The file itself, or a folder's files at any depth, but for hidden ones. A dangling link counts as a file."""
+    """The file itself, or a folder's files at any depth, but for hidden ones."""
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if not path.is_dir():
@@ -45,7 +45,9 @@ def files_under(path: Path) -> list[Path]:
         entered.add(real)
         try:
             for entry in sorted(entry for entry in folder.iterdir() if not entry.name.startswith(".")):
-                if not entry.is_dir():
+                if not entry.exists():
+                    log.warning("skipping %s: it is a link to nothing", entry)
+                elif not entry.is_dir():
                     files.append(entry)
                 elif entry.is_symlink():
                     waiting.append(entry)
@@ -53,7 +55,7 @@ def files_under(path: Path) -> list[Path]:
                     waiting.appendleft(entry)
         except OSError as error:
             log.warning("skipping %s: it cannot be read (%s)", folder, error.strerror)
-    return sorted(file for file in files if file.is_file() or not file.exists())
+    return sorted(file for file in files if file.is_file())
 
 
 def find_material(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
@@ -68,8 +70,6 @@ def find_material(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
             suffix = file.suffix.lower()
             if file == path or suffix in CLIP_SUFFIXES or suffix in IMAGE_SUFFIXES:
                 videos.append(file)
-            elif not file.exists():
-                log.warning("skipping %s: it is a link to nothing", file)
             elif suffix not in SIDECAR_SUFFIXES:
                 unknown.setdefault(suffix, []).append(file)
         for group in unknown.values():
