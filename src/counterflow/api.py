@@ -1,7 +1,6 @@
 """The functions behind `counterflow.track`, `match`, `flow`, `good_points` and `Tracker`."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,8 +34,8 @@ def track(
 
     Args:
         video: A file, a folder or glob of images, or frames [T,H,W,3] in RGB.
-        points: [N,2] as (x, y) on frame 0, [N,3] as (frame, x, y), or a points file. Or a dictionary from
-            each name to such rows, all of which its track will pass through.
+        points: [N,2] as (x, y) on frame 0, [N,3] as (frame, x, y), a points file or a DataFrame. Or a
+            dictionary from each name to such rows, all of which its track will pass through.
         model: A name, a path to weights, or a loaded model.
         backward: Also track each point back from its frame to the start.
         frames: Track only from the first of these frames to just before the second.
@@ -47,12 +46,12 @@ def track(
     check_rate(fps)
     (start, stop), clip = check_span(frames), open_video(video)
     if isinstance(points, str | os.PathLike):
-        points = read_points(points, start, Path(clip.name).stem)
+        points = read_points(points, start, clip)
     tracks = track_clip(
-        load_model(model, device), clip, as_points(points, None, start), backward, progress, start, stop
+        load_model(model, device), clip, as_points(points, None, start, clip), backward, progress, start, stop
     )
     if fps is not None:
-        tracks.time = np.arange(len(tracks.time)) / fps
+        tracks.time, tracks.has_clock = np.arange(len(tracks.time)) / fps, True
     return tracks
 
 

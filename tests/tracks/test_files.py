@@ -8,38 +8,7 @@ import counterflow as cf
 from counterflow.drawing.trails import draw_tracks
 from counterflow.drawing.wheel import draw_flow
 from counterflow.tracks.flow_files import read_flow
-from counterflow.tracks.points_file import read_points
 from counterflow.utils.files import atomic_folder, atomic_path
-
-LABELS = """scorer,,,me,me,me,me
-bodyparts,,,nose,nose,tail,tail
-coords,,,x,y,x,y
-labeled-data,cage,img003.png,1.5,2,,
-labeled-data,cage,img010.png,3,4,5,6
-"""
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        LABELS,
-        LABELS.replace(",", ";").replace("1.5", "1,5").replace("\n", "\r\n"),
-        LABELS.replace(",,,", ",").replace("data,cage,", "data\\cage\\"),
-        LABELS + "labeled-data,other,img001.png,9,9,9,9\n",
-    ],
-)
-def test_deeplabcut_labels_become_anchors(tmp_path, text):
-    (tmp_path / "labels.csv").write_text(text)
-    points = read_points(tmp_path / "labels.csv", video="cage")
-    assert points.names == ("nose", "tail")
-    assert np.column_stack(points.anchors).tolist() == [[0, 3, 1.5, 2], [0, 10, 3, 4], [1, 10, 5, 6]]
-
-
-def test_deeplabcut_labels_of_several_animals_keep_them_apart(tmp_path):
-    (tmp_path / "labels.csv").write_text(
-        LABELS.replace("bodyparts,,,nose,nose,tail,tail", "individuals,,,a,a,b,b\nbodyparts,,,nose,nose,nose,nose")
-    )
-    assert read_points(tmp_path / "labels.csv").names == ("a/nose", "b/nose")
 
 
 def test_good_points_are_corners_and_keep_to_a_mask():
@@ -55,46 +24,6 @@ def test_good_points_are_corners_and_keep_to_a_mask():
 
 def make_flow(uv):
     return cf.Flow(uv.astype(np.float32), np.ones(uv.shape[:2], bool), np.zeros(uv.shape[:2], np.float32))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "name,frame,x,y\nnose,0,1.5,2\ntail,3,4,5.25\n",
-        "\ufeffY;X;Name;Frame\r\n2;1,5;nose;0\r\n5,25;4;tail;3\r\n",
-        "Mouse 7, day 2\n\nx\ty\tframe\tname\tnote\n1.5\t2\t0\tnose\n\t\t\t\n4\t5.25\t3.0\ttail\tok\n\n",
-        '"name", "frame", "x (px)", "y (px)",\n"nose", 0, "1,5", 2,\n tail , 3, 4, 5.25,',
-    ],
-)
-def test_points_files_as_people_save_them(tmp_path, text):
-    (tmp_path / "p.csv").write_bytes(text.encode())
-    points = read_points(tmp_path / "p.csv")
-    assert (points.names, points.frame.tolist()) == (("nose", "tail"), [0, 3])
-    assert points.xy.tolist() == [[1.5, 2], [4, 5.25]]
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"1,2\n3,4\n", "no header"),
-        (b"x,y\n", "no points"),
-        (b'x,y,note\n1,2,"big\n3,4,ok\n', "never closed"),
-        (b"x,y\n1,\n", "line 2: y is ''"),
-        (b"x,y\n1,5,2,5\n", "more values"),
-        (b'x,y\n"1,234",5\n', "thousands or decimals"),
-        (b"x,y,name\n1,2,\n3,4,0\n", "no name"),
-        (LABELS.encode() + b"labeled-data,other,img1.png,9,9,9,9", "several videos"),
-        (b"scorer,a,a,a\nbodyparts,b,b,b\ncoords,x,y,likelihood\n0,1,2,1", "predictions"),
-        (b"x,y,x\n1,2,3\n", "more than one column"),
-        (b"x,y,frame_idx\n1,2,3\n", "frame_idx"),
-        (b"x,y,name\n1,2,a\n3,4,a\n", "named 'a'"),
-        ("x,y\n1,2\n".encode("utf-16"), "UTF-8"),
-    ],
-)
-def test_unclear_points_files_name_the_cause(tmp_path, content, cause):
-    (tmp_path / "p.csv").write_bytes(content)
-    with pytest.raises(cf.InputError, match=cause):
-        read_points(tmp_path / "p.csv")
 
 
 @given(seed=st.integers(0, 999), height=st.integers(1, 20), width=st.integers(1, 20))

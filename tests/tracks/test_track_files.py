@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sleap_io
-from clips import pan
+from clips import encode, pan
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -36,7 +36,8 @@ def assert_same(loaded, tracks):
     for name in ("xy", "visible", "error", "time"):
         np.testing.assert_array_equal(getattr(loaded, name), getattr(tracks, name), strict=True)
     np.testing.assert_array_equal(np.column_stack(loaded.points.anchors), np.column_stack(tracks.points.anchors))
-    assert (loaded.points.names, loaded.size) == (tracks.points.names, tracks.size)
+    assert loaded.points.names == tracks.points.names
+    assert (loaded.size, loaded.raster, loaded.has_clock) == (tracks.size, tracks.raster, tracks.has_clock)
 
 
 @pytest.mark.parametrize("name", ["a.CSV", "a.npz"])
@@ -70,6 +71,19 @@ def test_a_csv_that_a_spreadsheet_sorted_and_saved_again_is_the_same(tmp_path, t
     table = pd.read_csv(tmp_path / "a.csv", dtype={"time": str}).sort_values("name").rename(columns=str.upper)
     table.to_csv(tmp_path / "b.csv", sep=";", decimal=",", index=False, encoding="utf-8-sig", lineterminator="\r\n")
     assert_same(cf.Tracks.load(tmp_path / "b.csv"), tracks)
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_what_pandas_saves_loads_back_and_serves_as_points(tmp_path, tracks, index):
+    tracks.to_pandas().to_csv(tmp_path / "a.csv", index=index)
+    assert_same(cf.Tracks.load(tmp_path / "a.csv"), tracks)
+    assert_same(replace(tracks, points=read_points(tmp_path / "a.csv")), tracks)
+    assert_same(replace(tracks, points=as_points(tracks.to_pandas())), tracks)
+
+
+def test_an_ordinary_videos_csv_has_no_optional_columns(tmp_path, tracks):
+    tracks.save(tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text("utf-8").startswith("frame,time,name,x,y,visible,error,query,width,height\n")
 
 
 def test_files_of_release_0_1_open(tmp_path):
@@ -106,7 +120,9 @@ def test_cvat_shapes_are_key_frames_and_a_run_ends_outside(tmp_path, tracks):
     leaving.xy[3:, 1] = 500
     leaving.save(tmp_path / "a.xml")
     first, second = ET.parse(tmp_path / "a.xml").findall("track")
-    assert [first.get("label"), second.get("label")] == NAMES
+    assert first.get("label") == second.get("label") == "point"
+    for track, name in zip((first, second), NAMES, strict=True):
+        assert {shape.findtext("attribute[@name='name']") for shape in track} == {name}
     assert [shape.get("occluded") + shape.get("keyframe") for shape in first] == ["01", "01", "11", "01", "01"]
     assert [(shape.get("frame"), shape.get("outside")) for shape in second] == [("1", "0"), ("2", "0"), ("3", "1")]
     assert second[0].get("points") == "30.500,40.500"
@@ -120,6 +136,33 @@ def test_after_effects_keyframes(tmp_path, tracks):
     assert (title, end) == ("Adobe After Effects 6.0 Keyframe Data", "End of Keyframe Data\n")
     assert settings.startswith("\tUnits Per Second\t29.97\n\tSource Width\t128\n\tSource Height\t96")
     assert keys.splitlines()[::3] == ["Transform\tPosition", "\t1\t3.500\t4.500\t0"]
+
+
+def after_effects_rate(tracks, folder):
+    tracks.save(folder / "keys.txt")
+    return float((folder / "keys.txt").read_text().split("Units Per Second")[1].split()[0])
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.npz"])
+@pytest.mark.parametrize(("source", "fps", "rate"), [("file", None, 1), ("array", 1, 1), ("array", None, 25)])
+def test_after_effects_tells_one_frame_a_second_from_no_clock(tmp_path, name, source, fps, rate):
+    video = encode(tmp_path / "a.mp4", pan(3), stamps=[0, 1000, 2000]) if source == "file" else pan(3)
+    tracks = cf.track(video, [(3, 4)], model="no-motion", fps=fps)
+    tracks.save(tmp_path / name)
+    assert after_effects_rate(tracks, tmp_path) == after_effects_rate(cf.Tracks.load(tmp_path / name), tmp_path) == rate
+
+
+@pytest.mark.parametrize("kept", [[3, 4, 8], [0, 3, 9], [3]])
+@pytest.mark.parametrize(("fps", "rate"), [(30, 30), (1, 1), (None, 25)])
+def test_dropped_rows_do_not_change_after_effects_rate(tmp_path, kept, fps, rate):
+    table = cf.track(np.zeros((10, 8, 8), np.uint8), [(3, 4, 4)], model="no-motion", fps=fps).to_pandas()
+    table.iloc[kept].to_csv(tmp_path / "a.csv")
+    assert after_effects_rate(cf.Tracks.load(tmp_path / "a.csv"), tmp_path) == rate
+
+
+def test_after_effects_numbered_points_are_matched_to_their_names(tmp_path, tracks, caplog):
+    tracks.save(tmp_path / "a.txt")
+    assert "Track Point #1 is '=1+1'" in caplog.text
 
 
 @pytest.mark.parametrize("name", [name for name, form in FORMATS.items() if form.suffix in (".csv", ".txt")])
@@ -156,7 +199,7 @@ def test_a_mangled_file_is_read_or_refused_in_words(tmp_path, tracks, name):
     from counterflow.catalog import SHIPPED
     from counterflow.tracks.flow_files import read_flow
 
-    path, dice = tmp_path / name, random.Random(0)
+    path, rng = tmp_path / name, random.Random(0)
     if name == "points.csv":
         read, _ = read_points, path.write_text("name,frame,x,y\nnose,0,1.5,2\ntail,3,4,5.25\n")
     elif name == "a.safetensors":
@@ -168,8 +211,8 @@ def test_a_mangled_file_is_read_or_refused_in_words(tmp_path, tracks, name):
     whole, refused = path.read_bytes(), 0
     for _ in range(int(os.environ.get("FUZZ_ROUNDS", 60))):
         mangled = bytearray(whole)
-        for _ in range(dice.randint(1, 3)):
-            mangled[dice.randrange(min(len(whole), 2500))] = dice.choice([*b'019-e,"\n[{', dice.randrange(256)])
+        for _ in range(rng.randint(1, 3)):
+            mangled[rng.randrange(min(len(whole), 2500))] = rng.choice([*b'019-e,"\n[{', rng.randrange(256)])
         path.write_bytes(mangled)
         try:
             read(path)

@@ -58,14 +58,16 @@ def convert(tracks: Saved, /, out: Path, format: Format = None, video: Path | No
 
     Args:
         out: Write them here, as .csv, .npz, .xml or .txt.
-        video: Their video, for a CSV that lacks the picture's size.
+        video: Their video, for a file that does not record its size, pixel shape or clock.
     """
     format_for(out, format)
     check_outputs([out], [tracks, video])
     loaded = Tracks.load(tracks)
-    if video and not loaded.size:
+    if video:
         clip = open_video(video)
-        loaded.size = clip.width, clip.height
+        if loaded.size not in (None, (clip.width, clip.height)):
+            raise InputError(f"{tracks} is not of {video}, which is {clip.width}x{clip.height}")
+        loaded.set_video(clip)
     loaded.save(out, format)
     print(f"Wrote {out}")
 

@@ -34,7 +34,7 @@ def view(
         raise InputError(f"--port must be from 0 to 65535, not {port}")
     check_model_name(model)
     clip = open_video(video)
-    given = read_points(points, video=video.stem) if points else None
+    given = read_points(points, video=clip) if points else None
 
     from counterflow.viewer.server import serve
     from counterflow.viewer.workbench import Workbench, default_work_file

@@ -48,7 +48,7 @@ class Request:
         if self.start and self.start >= clip.count_frames():
             raise InputError(f"{clip.name} has {clip.count_frames()} frames, and so no frame {self.start}")
         if self.points or self.typed:
-            asked = read_points(self.points, self.start, Path(clip.name).stem) if self.points else as_points(self.typed)
+            asked = read_points(self.points, self.start, clip) if self.points else as_points(self.typed)
             check_inside(asked.anchors.xy, clip.width, clip.height)
             return asked
         if self.mask and self.mask.exists() and len(clip.files) > 1 and any(map(self.mask.samefile, clip.files)):

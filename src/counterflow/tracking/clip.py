@@ -76,6 +76,7 @@ def track_clip(
     every_time = video.times() if start or stop else np.array(times)
     tracks.resize(len(every_time))
     tracks.time[:] = every_time
+    tracks.set_video(video)
     _pin(tracks.found, spare, points, corrected, math.hypot(video.width, video.height))
     return tracks
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from counterflow.tracks import exports, track_files
+from counterflow.tracks.track_data import TrackData
 from counterflow.utils.errors import InputError
 from counterflow.utils.files import PathLike, suffix_among
 
@@ -14,7 +15,7 @@ FormatName = Literal["csv", "npz", "deeplabcut", "sleap", "cvat", "after-effects
 class Format(NamedTuple):
     title: str
     suffix: str
-    write: Callable[[Path, Any], None]
+    write: Callable[[Path, TrackData], None]
 
 
 FORMATS = {

@@ -1,4 +1,4 @@
-"""The points that a user asks about, and the places where the user has pinned each."""
+"""Query points, and the anchors that their tracks must pass through."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from counterflow.media.video import Video
+from counterflow.tracks.dataframes import dataframe_queries, is_dataframe
 from counterflow.utils.errors import InputError
 from counterflow.utils.limits import check_point_count
 
 
 class Anchors(NamedTuple):
-    """A places that tracks must pass through, sorted by point and then by frame."""
+    """The A positions that tracks must pass through, sorted by point and then by frame."""
 
     point: np.ndarray  # int64 [A]
     frame: np.ndarray  # int64 [A]
@@ -47,8 +49,10 @@ PointsLike = ArrayLike | Mapping[str, ArrayLike] | Points
 SHAPES = "[N,2] as (x, y) or [N,3] as (frame, x, y)"
 
 
-def as_points(points: PointsLike, names: Sequence[str] | None = None, first_frame: int = 0) -> Points:
-    """From [N,2] (x, y) on `first_frame`, or [N,3] (frame, x, y), or from such rows under each name.
+def as_points(
+    points: PointsLike, names: Sequence[str] | None = None, first_frame: int = 0, video: Video | None = None
+) -> Points:
+    """From [N,2] (x, y) on `first_frame`, or [N,3] (frame, x, y), or such rows under each name, or a DataFrame.
 
     Rows of one name are anchors of one point. A row with no name is a point of its own, named by its number.
     """
@@ -58,6 +62,9 @@ def as_points(points: PointsLike, names: Sequence[str] | None = None, first_fram
         tables = [_with_frames(rows, first_frame) for rows in points.values()]
         names = [str(name) for name, rows in zip(points, tables, strict=True) for _ in rows]
         return as_points(np.concatenate([np.empty((0, 3)), *tables]), names)
+    if is_dataframe(points):
+        queries = dataframe_queries(points, first_frame, video)
+        names, points = [name for name, _ in queries], [row for _, row in queries]
     table = _with_frames(points, first_frame)
     frame = table[:, 0]
     if (bad := (frame < 0) | (frame % 1 != 0) | (frame > 2**40)).any():
@@ -77,6 +84,11 @@ def as_points(points: PointsLike, names: Sequence[str] | None = None, first_fram
 
 def as_positions(points: ArrayLike) -> np.ndarray:
     """float32 [N,2]."""
+    if is_dataframe(points):
+        rows = [row for _, row in dataframe_queries(points)]
+        if len({frame for frame, _, _ in rows}) > 1:
+            raise InputError("the DataFrame's points are on several frames, where those of one picture are needed")
+        points = [(x, y) for _, x, y in rows]
     return _as_table(points, (2,), "[N,2] as (x, y)").astype(np.float32)
 
 
@@ -88,6 +100,8 @@ def check_inside(xy: np.ndarray, width: int, height: int) -> None:
 
 
 def _with_frames(points: ArrayLike, first_frame: int) -> np.ndarray:
+    if is_dataframe(points):
+        points = [row for _, row in dataframe_queries(points, first_frame)]
     table = _as_table(points, (2, 3), SHAPES)
     if len(table) == 0:
         raise InputError("there are no points to track")

@@ -9,7 +9,8 @@ import numpy as np
 from counterflow.tracks.flow_files import write_flow
 from counterflow.tracks.formats import FormatName, format_for
 from counterflow.tracks.points import Points
-from counterflow.tracks.track_files import read_csv, read_npz
+from counterflow.tracks.track_data import TrackData
+from counterflow.tracks.track_files import read_csv, read_npz, video_columns
 from counterflow.utils.extras import require_extra
 from counterflow.utils.files import PathLike, suffix_among
 
@@ -54,24 +55,19 @@ class Flow:
 
 
 @dataclass
-class Tracks:
+class Tracks(TrackData):
     """N points through T frames. A hidden point has a best guess; a frame that was not tracked has NaN."""
-
-    xy: np.ndarray  # float32 [T,N,2]
-    visible: np.ndarray  # bool [T,N]
-    error: np.ndarray  # float32 [T,N], expected, in pixels
-    time: np.ndarray  # float64 [T], seconds
-    points: Points  # what was asked
-    size: tuple[int, int] | None  # the picture's (width, height), unless loaded from a CSV that lacks it
 
     @classmethod
     def blank(cls, frames: int, points: Points, size: tuple[int, int] | None) -> "Tracks":
-        return cls(**vars(Matches.blank(frames, len(points))), time=np.full(frames, np.nan), points=points, size=size)
+        found = Matches.blank(frames, len(points))
+        return cls(found.xy, found.visible, found.error, np.full(frames, np.nan), points, size)
 
     @classmethod
     def load(cls, path: PathLike) -> "Tracks":
         """From the `.csv` or `.npz` that `save` writes by default."""
-        return cls(**(read_csv if suffix_among(path, (".csv", ".npz")) == ".csv" else read_npz)(Path(path)))
+        read = read_csv if suffix_among(path, (".csv", ".npz")) == ".csv" else read_npz
+        return cls(**vars(read(Path(path))))
 
     def save(self, path: PathLike, format: FormatName | None = None) -> None:
         """Write `.csv`, `.npz`, CVAT's `.xml` or After Effects' `.txt`; or, by `format`, another tool's CSV."""
@@ -81,14 +77,8 @@ class Tracks:
     def found(self) -> Matches:
         return Matches(self.xy, self.visible, self.error)
 
-    def anchored(self) -> np.ndarray:
-        """bool [T,N]: where a point was given or corrected."""
-        flags = np.zeros_like(self.visible)
-        flags[self.points.anchors.frame, self.points.anchors.point] = True
-        return flags
-
     def speed(self) -> np.ndarray:
-        """[T-1,N] from each frame to the next, in pixels for each unit of `time`. NaN unless seen in both."""
+        """[T-1,N] from each frame to the next, in pixels for each unit of `time`. NaN unless visible in both."""
         steps = np.linalg.norm(np.diff(self.xy, axis=0), axis=-1) / np.diff(self.time)[:, None]
         return np.where(self.visible[:-1] & self.visible[1:], steps, np.nan)
 
@@ -106,7 +96,9 @@ class Tracks:
         names = pandas.Categorical.from_codes(point, list(self.points.names))
         maps = {"x": self.xy[..., 0], "y": self.xy[..., 1], "visible": self.visible, "error": self.error}
         columns = {name: values.ravel() for name, values in (maps | {"query": self.anchored()}).items()}
-        return pandas.DataFrame({"frame": frame, "time": self.time[frame], "name": names} | columns)
+        return pandas.DataFrame(
+            {"frame": frame, "time": self.time[frame], "name": names} | columns | video_columns(self)
+        )
 
     def resize(self, frames: int) -> None:
         """Cut to `frames`, or add blank frames."""

@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from counterflow.training.material import Supply
 from counterflow.transfer.backbone import Backbone
 from counterflow.utils.errors import InputError
 from counterflow.utils.limits import MAX_EXAMPLES, MAX_TABLE_MB
+from counterflow.utils.progress import log
 from counterflow.utils.tables import is_held_out, open_table
 
 HOLD_OUT_EVERY = 4
@@ -64,7 +66,8 @@ def _split_by_chance(folder: Path) -> dict[Path, Example]:
 def _read_split(folder: Path, split: Path) -> dict[Path, Example]:
     examples = {}
     with open_table(split, {"path", "split"}.issubset, "path and split", MAX_TABLE_MB) as table:
-        path_at, split_at, label_at = (table.column(name) for name in ("path", "split", "label"))
+        path_at, split_at = table.column("path"), table.column("split")
+        label_at = table.column("label") if "label" in table.header else table.column("class", "category", "labels")
         assert path_at is not None and split_at is not None
         for line, row in table.rows():
             path, where = Path(row[path_at].replace("\\", "/")), f"{split}, line {line}"
@@ -72,6 +75,9 @@ def _read_split(folder: Path, split: Path) -> dict[Path, Example]:
             if folder / path in examples or not label:
                 raise InputError(f"{where}: {path} {'is listed twice' if label else 'has no label'}")
             examples[folder / path] = Example(label, is_held_out(row[split_at], where))
+    labels = sorted({example.label for example in examples.values()}, key=str.casefold)
+    if alike := next((pair for pair in pairwise(labels) if pair[0].casefold() == pair[1].casefold()), None):
+        log.warning("%s: %r and %r are taken as two classes", split, *alike)
     return examples
 
 

@@ -4,8 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,49 +14,46 @@ from counterflow.utils.errors import InputError
 from counterflow.utils.files import atomic_path
 from counterflow.utils.limits import check_file_size
 
-SEPARATORS = ",;\t|"
-MOST_TITLE_ROWS = 100
-END_MARK = "end"  # a last row of our own, which an open quotation mark would swallow with the user's
+MAX_TITLE_ROWS = 100
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+Line = tuple[int, list[str]]  # its number, and its cells
 
 
-@dataclass
 class Table:
-    path: Path
-    separator: str
-    above: list[list[str]]  # rows before the header
-    header: list[str]  # in lower case, and with no unit
-    _rows: Iterator[tuple[int, list[str]]]
+    def __init__(self, name: str, top: list[list[str]], lines: Iterable[Line], separator: str = ",") -> None:
+        """`top` is the rows down to the header, and `lines` the rest."""
+        self.name, self.above, self.headings, self._lines, self._separator = name, top[:-1], top[-1], lines, separator
+        bare = (re.sub(r"\s*[(\[](px|pixels?|s)[)\]]$", "", heading.casefold()) for heading in self.headings)
+        self.header = [re.sub(r"[\s-]+", "_", name) for name in bare]  # "Query Frame" is query_frame
 
     def column(self, *names: str) -> int | None:
         """Where the column is that goes by any of `names`."""
         found = [at for at, name in enumerate(self.header) if name in names]
         if len(found) > 1:
-            raise InputError(f"{self.path} has more than one column named {' or '.join(names)}")
+            raise InputError(f"{self.name} has more than one column named {' or '.join(names)}")
         return found[0] if found else None
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """The rows below the header that are not empty, as wide as it, each with its line number."""
-        width, waiting = len(self.header), next(self._rows, (0, []))
-        for following in self._rows:
-            (line, row), waiting = waiting, following
+    def rows(self) -> Iterator[Line]:
+        """The rows below the header that are not empty, as wide as it."""
+        width, row = len(self.header), list[str]()
+        for line, row in self._lines:
             if any(row[width:]):
-                raise InputError(f"{self.path}, line {line}: there are more values than the header has columns")
+                raise self.error(line, "there are more values than the header has columns")
             if any(row):
                 yield line, row + [""] * (width - len(row))
-        if waiting[1] != [END_MARK]:
-            raise InputError(f"{self.path} has a quotation mark that is never closed")
+        if row:  # the lines end with an empty one, unless a quoted cell swallowed it
+            raise InputError(f"{self.name} has a quotation mark that is never closed")
 
     def number(self, cell: str, line: int, name: str) -> float:
+        if "," in cell and self._separator != ";" and re.fullmatch(r"[1-9],\d{3}", cell):
+            raise self.error(line, f"{name} is {cell!r}, which may be thousands or decimals: write it without a comma")
         try:
-            if "," not in cell:
-                return float(cell)
-            if self.separator == ";" or not re.fullmatch(r"[1-9],\d{3}", cell):
-                return float(cell.replace(",", "."))
-            fault = "may be thousands or decimals: write it without the comma"
+            return float(cell.replace(",", "."))
         except ValueError:
-            fault = "is not a number"
-        raise InputError(f"{self.path}, line {line}: {name} is {cell!r}, which {fault}")
+            raise self.error(line, f"{name} is {cell!r}, which is not a number") from None
+
+    def error(self, line: int, fault: str) -> InputError:
+        return InputError(f"{self.name}, line {line}: {fault}")
 
 
 @contextmanager
@@ -67,16 +63,15 @@ def open_table(path: Path, is_header: Callable[[set[str]], bool], wanted: str, m
         raise InputError(f"{path} does not exist")
     check_file_size(path, most_mb)
     try:
-        for separator in SEPARATORS:
+        for separator in ",;\t|":
             with path.open(encoding="utf-8-sig") as file:
-                reader = csv.reader(chain(file, [END_MARK]), delimiter=separator, skipinitialspace=True)
-                rows, above = ((reader.line_num, [cell.strip() for cell in row]) for row in reader), list[list[str]]()
-                while len(above) <= MOST_TITLE_ROWS and (numbered := next(rows, None)):
-                    header = [re.sub(r"\s*[(\[](px|pixels?|s)[)\]]$", "", cell.casefold()) for cell in numbered[1]]
-                    if is_header(set(header)):
-                        yield Table(path, separator, above, header, rows)
+                reader = csv.reader(chain(file, [""]), delimiter=separator, skipinitialspace=True)
+                lines, top = ((reader.line_num, [cell.strip() for cell in row]) for row in reader), []
+                for row in islice((row for _, row in lines if any(row)), MAX_TITLE_ROWS + 1):
+                    top.append(row)
+                    if is_header(set((table := Table(str(path), top, lines, separator)).header)):
+                        yield table
                         return
-                    above += [numbered[1]] * any(header)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from error
     except csv.Error as error:

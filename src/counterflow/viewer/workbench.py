@@ -161,7 +161,9 @@ class Workbench:
         with self.lock:
             points = as_points({point.name: point.anchors for point in self.document.points.values()})
             found = self.window(0, self.ledger.length)[1]
-        return Tracks(**vars(found), time=self.video.times(), points=points, size=(self.video.width, self.video.height))
+        tracks = Tracks(found.xy, found.visible, found.error, self.video.times(), points, None)
+        tracks.set_video(self.video)
+        return tracks
 
     def close(self) -> None:
         with self.lock:

@@ -16,7 +16,8 @@ from counterflow.utils.progress import log, skipping
 from counterflow.utils.tables import Table, from_text, is_held_out, open_table
 
 TABLE_SUFFIXES = (".csv", ".tsv")
-STARTS, ENDS = ("start", "start_s", "time", "time_s"), ("end", "end_s")
+VIDEOS = ("video_id", "video_name", "video_path", "clip", "file", "filename")  # in the absence of `video`
+STARTS, ENDS = ("start", "start_s", "start_time", "time", "time_s"), ("end", "end_s", "end_time", "stop", "stop_time")
 TEXTS, STILLS = ("sentence", "text"), ("frame", "still", "image")
 
 
@@ -68,7 +69,10 @@ def _table_stories(path: Path) -> Iterator[Story]:
 
     stories = dict[str, Story]()
     with open_table(path, is_header, "start and sentence", MAX_TABLE_MB) as table:
-        places = [table.column(*names) for names in (["video"], STARTS, ENDS, TEXTS, STILLS, ["split"])]
+        videos = ["video"] if "video" in table.header else VIDEOS
+        places = [table.column(*names) for names in (videos, STARTS, ENDS, TEXTS, STILLS, ["split"])]
+        if places[2] is None and (like := [name for name in table.header if re.match(r"(end|duration)(\b|_)", name)]):
+            raise InputError(f"{path} has a column {like[0]!r}: give each sentence's end in seconds, as end")
         for line, row in table.rows():
             video, start, end, text, still, split = ("" if at is None else row[at] for at in places)
             name = Path(video).stem if Path(video).suffix.lower() in CLIP_SUFFIXES else video or path.stem
@@ -76,13 +80,18 @@ def _table_stories(path: Path) -> Iterator[Story]:
             if not 0 <= span[0] <= span[1] < math.inf:
                 raise InputError(f"{path}, line {line}: times must be seconds from 0, and end no earlier than start")
             story = stories.setdefault(name, Story(name))
-            story.held_out = is_held_out(split, f"{path}, line {line}") if split else None
+            if split:
+                held_out = is_held_out(split, f"{path}, line {line}")
+                if story.held_out not in (None, held_out):
+                    raise table.error(line, f"{name} is on both sides of the split")
+                story.held_out = held_out
             story.utterances += [Utterance(*span, from_text(text))] * bool(text)
             story.stills += [(sum(span) / 2, path.parent / still.replace("\\", "/"))] * bool(still)
     for story in stories.values():
         story.utterances.sort()
         story.stills.sort()
-        yield story
+        if story.utterances or story.stills or story.held_out is not None:  # not a row of totals
+            yield story
 
 
 def _time(table: Table, cell: str, line: int, name: str) -> float:
