@@ -12,13 +12,12 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-import torch
 from clips import log
 from safetensors.torch import load
 
 import counterflow as cf
-from counterflow.methods.spec import load_network
 from counterflow.catalog import METHODS
+from counterflow.methods.spec import load_network
 
 FILES = Path(__file__).parent / "released/files"
 MANIFEST = json.loads((FILES / "manifest.json").read_text())

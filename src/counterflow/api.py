@@ -27,6 +27,8 @@ def track(
     backward: bool = True,
     frames: Span = (0, None),
     fps: float | None = None,
+    channel: int | str | None = None,
+    slice: int | str | None = None,
     device: str = "auto",
     progress: Progress | None = None,
 ) -> Tracks:
@@ -40,11 +42,13 @@ def track(
         backward: Also track each point back from its frame to the start.
         frames: Track only from the first of these frames to just before the second.
         fps: Time the frames at this rate, in place of the video's own clock.
+        channel: Which channel of a microscope's recording, by number from 0 or by name.
+        slice: Which Z slice of it.
         device: A torch device, such as "cpu" or "cuda".
         progress: Called with (steps done, steps in all) after every frame.
     """
     check_rate(fps)
-    (start, stop), clip = check_span(frames), open_video(video)
+    (start, stop), clip = check_span(frames), open_video(video, channel=channel, slice=slice)
     if isinstance(points, str | os.PathLike):
         points = read_points(points, start, clip)
     tracks = track_clip(

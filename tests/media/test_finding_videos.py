@@ -28,7 +28,7 @@ def test_linked_folders_are_entered_once_and_cycles_never(tmp_path):
     }
     for link, target in links.items():
         (tmp_path / link).symlink_to(tmp_path / target)
-    assert found(tmp_path / "in") == ["linked/b.mp4", "real/a.mp4"]
+    assert found(tmp_path / "in") == ["linked/b.mp4", "real/a.mp4", "self"]
 
 
 @pytest.mark.parametrize("name", ["a.asf", "a.VOB", "a.dv", "a.m2v", "a.hevc", "a.nut"])
@@ -48,7 +48,7 @@ def test_whatever_might_be_a_video_is_named(tmp_path, caplog):
     touch(tmp_path, "a.mp4", "cells.nd2", "notes.txt", "0.jpg", "1.jpg")
     for name in ("gone.mp4", "unplugged"):
         (tmp_path / name).symlink_to(Path("nowhere"))
-    assert found(tmp_path) == ["a.mp4"]
-    assert all(word in caplog.text for word in ("cells.nd2", "gone.mp4", "unplugged", "2 images"))
+    assert found(tmp_path) == ["a.mp4", "gone.mp4", "unplugged"]  # which then fail, by name
+    assert all(word in caplog.text for word in ("cells.nd2", "2 images"))
     assert "notes" not in caplog.text
     assert find_clips([tmp_path], into_folder=False) == {} and "a.mp4" in caplog.text

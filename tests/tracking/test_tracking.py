@@ -220,3 +220,13 @@ def test_equal_frames_have_no_flow():
 def test_pictures_of_different_sizes_are_refused():
     with pytest.raises(cf.InputError, match="differ in size"):
         cf.match(texture(64, 64), texture(64, 65), [(5, 5)])
+
+
+def test_a_mask_drops_the_points_that_it_marks_and_is_not_read_as_ids():
+    live = cf.Tracker("no-motion")
+    live.add([(10, 10), (20, 20), (30, 30)])
+    live.drop([False, False, False])
+    live.drop(np.array([False, False, True]))
+    assert live.ids.tolist() == [0, 1]
+    with pytest.raises(cf.InputError, match="each of the 2 points"):
+        live.drop([True])

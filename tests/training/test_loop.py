@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -58,11 +59,28 @@ def test_a_time_budget_ends_a_run_from_the_shipped_weights(photos, tmp_path):
     assert entry["step"] == 1 and all(torch.allclose(start[name], end[name], atol=0.02) for name in start)
 
 
-def test_two_processes_train_one_model(photos, tmp_path):
+@pytest.mark.skipif(sys.platform != "linux", reason="reads threads' names from /proc")
+def test_two_processes_train_one_model_and_leave_no_thread_to_abort_at_exit(photos, tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import pathlib, counterflow.cli.main as cli; cli.main()\n"
+        "assert not any('gloo' in file.read_text() for file in pathlib.Path('/proc/self/task').glob('*/comm'))"
+    )
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = ["train", "tracker", photos, "--preset", "debug", "--device", "cpu", "--out", tmp_path]
-    subprocess.run([*torchrun, "--nproc-per-node=2", "-m", "counterflow", *command], check=True, timeout=200)
+    subprocess.run([*torchrun, "--nproc-per-node=2", tmp_path / "script.py", *command], check=True, timeout=200)
     assert [entry["step"] for entry in log(tmp_path)] == [5, 10]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the memory map from /proc")
+def test_a_loaded_file_is_not_mapped_so_that_windows_can_replace_it(tmp_path):
+    save_tensors(tmp_path / "state", {"weight": torch.ones(100_000)})
+    tensors, _ = load_tensors(tmp_path / "state")
+    assert tensors["weight"].sum() == 100_000 and str(tmp_path) not in Path("/proc/self/maps").read_text()
+
+
+def test_a_network_too_narrow_to_have_a_matrix_trains(counterflow, photos):
+    counterflow(f"train w2rep {photos} --preset debug --steps 2 --width 8 --predictor-width 8 --out run")
+    assert log(Path("run"))[-1]["step"] == 2
 
 
 def test_files_that_are_not_models_are_refused(tmp_path):

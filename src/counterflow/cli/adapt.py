@@ -6,8 +6,9 @@ from typing import Annotated
 
 from tyro.conf import arg
 
-from counterflow.console.options import Device
+from counterflow.console.options import Channel, Device, Slice
 from counterflow.console.show import progress_bar
+from counterflow.data.config import VideoConfig
 from counterflow.utils.errors import InputError
 from counterflow.utils.files import check_outputs, suffix_among
 
@@ -18,6 +19,8 @@ def adapt(
     out: Path,
     minutes: float = 10,
     model: str = "fast",
+    channel: Channel = None,
+    slice: Slice = None,
     device: Device = "auto",
 ) -> None:
     """Tune the tracker to your own footage, with no labels.
@@ -36,7 +39,9 @@ def adapt(
     from counterflow.jobs import adapt
 
     with progress_bar("Adapting") as progress:
-        comparison = adapt.adapt(videos, minutes, out, model, device, progress)
+        comparison = adapt.adapt(
+            videos, VideoConfig(channel=channel, slice=slice), minutes, out, model, device, progress
+        )
     print(f"Round-trip score on held-out frames: {comparison.before:.1f} before, {comparison.after:.1f} after")
     if comparison.improved:
         print(f"Wrote the adapted model to {out}")

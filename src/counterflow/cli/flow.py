@@ -3,18 +3,19 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 from tyro.conf import arg
 
 from counterflow.catalog import load_model
 from counterflow.cli.models import Model
-from counterflow.console.options import Device
+from counterflow.console.options import Channel, Device, Slice, check_output
 from counterflow.console.show import progress_bar
 from counterflow.drawing.wheel import draw_flow
 from counterflow.media.sources import open_video, read_picture
+from counterflow.media.video import Video
 from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_picture
 from counterflow.tracks.flow_files import FLOW_SUFFIXES
 from counterflow.utils.errors import InputError
-from counterflow.utils.files import check_outputs, suffix_among
 
 
 def flow(
@@ -23,6 +24,8 @@ def flow(
     out: Path | None = None,
     render: Path | None = None,
     format: Literal["flo", "png", "npz"] | None = None,
+    channel: Channel = None,
+    slice: Slice = None,
     model: Model = "fast",
     device: Device = "auto",
 ) -> None:
@@ -42,39 +45,36 @@ def flow(
     if out and render and out.resolve() == render.resolve():
         raise InputError("--out and --render name the same file")
     if len(inputs) == 1:
-        _along_video(inputs[0], out, f".{format or 'flo'}", render, model, device)
+        _along_video(
+            open_video(inputs[0], channel=channel, slice=slice), out, f".{format or 'flo'}", render, model, device
+        )
     elif format:
         raise InputError("--format is for a video: for two pictures, the suffix of --out sets the format")
     else:
-        _between_pictures(inputs, out, render, model, device)
+        check_output(out, FLOW_SUFFIXES, inputs)
+        check_output(render, PICTURE_SUFFIXES, inputs)
+        _between_pictures(
+            [read_picture(path, channel=channel, slice=slice) for path in inputs], out, render, model, device
+        )
     print("Wrote", " and ".join(str(path) for path in (out, render) if path))
 
 
-def _between_pictures(inputs: tuple[Path, ...], out: Path | None, render: Path | None, model: str, device: str) -> None:
-    for path, suffixes in ((out, FLOW_SUFFIXES), (render, PICTURE_SUFFIXES)):
-        if path:
-            suffix_among(path, suffixes)
-    check_outputs([out, render], inputs)
-    source, target = map(read_picture, inputs)
-
+def _between_pictures(pair: list[np.ndarray], out: Path | None, render: Path | None, model: str, device: str) -> None:
     from counterflow import api
 
-    result = api.flow(source, target, model=model, device=device)
+    result = api.flow(pair[0], pair[1], model=model, device=device)
     if out:
         result.save(out)
     if render:
         write_picture(render, draw_flow(result.uv))
 
 
-def _along_video(path: Path, out: Path | None, suffix: str, render: Path | None, model: str, device: str) -> None:
-    if render:
-        suffix_among(render, VIDEO_SUFFIXES)
+def _along_video(video: Video, out: Path | None, suffix: str, render: Path | None, model: str, device: str) -> None:
     if out and out.suffix.lower() in FLOW_SUFFIXES:
         raise InputError("for a video, --out is a folder, and --format sets the kind of file in it")
     if out and render and out.resolve() in render.resolve().parents:
         raise InputError("--render must lie outside the --out folder")
-    video = open_video(path)
-    check_outputs([render], video.files)
+    check_output(render, VIDEO_SUFFIXES, video.files)
     from counterflow.jobs.video_flow import write_video_flow
 
     with progress_bar("Flow") as progress:

@@ -6,10 +6,12 @@ from typing import Annotated
 from tyro.conf import arg
 
 from counterflow.console.options import (
+    Channel,
     Format,
     Frames,
-    OneVideo,
+    Slice,
     Trail,
+    VideoPath,
     check_figure,
     check_output,
     parse_frames,
@@ -30,13 +32,15 @@ Saved = Annotated[Path, arg(metavar="TRACKS", help="Tracks that track or view sa
 
 
 def render(
-    video: OneVideo,
+    video: VideoPath,
     tracks: Saved,
     /,
     out: Path | None = None,
     plot: Path | None = None,
     trail: Trail = 10,
     frames: Frames = ":",
+    channel: Channel = None,
+    slice: Slice = None,
 ) -> None:
     """Draw saved tracks, without tracking again.
 
@@ -47,13 +51,21 @@ def render(
     if not (out or plot):
         raise InputError("say what to draw, with --out or --plot")
     check_drawings(out, plot, trail)
-    clip = open_video(video)
+    clip = open_video(video, channel=channel, slice=slice)
     check_outputs([out, plot], [*clip.files, tracks])
     draw(clip, Tracks.load(tracks), out, plot, trail, parse_frames(frames))
     print(f"Wrote {' and '.join(str(path) for path in (out, plot) if path)}")
 
 
-def convert(tracks: Saved, /, out: Path, format: Format = None, video: Path | None = None) -> None:
+def convert(
+    tracks: Saved,
+    /,
+    out: Path,
+    format: Format = None,
+    video: Path | None = None,
+    channel: Channel = None,
+    slice: Slice = None,
+) -> None:
     """Write saved tracks in another format.
 
     Args:
@@ -64,7 +76,7 @@ def convert(tracks: Saved, /, out: Path, format: Format = None, video: Path | No
     check_outputs([out], [tracks, video])
     loaded = Tracks.load(tracks)
     if video:
-        clip = open_video(video)
+        clip = open_video(video, channel=channel, slice=slice)
         if loaded.size not in (None, (clip.width, clip.height)):
             raise InputError(f"{tracks} is not of {video}, which is {clip.width}x{clip.height}")
         loaded.set_video(clip)

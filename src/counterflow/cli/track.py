@@ -11,7 +11,17 @@ from tyro.conf import UseAppendAction, arg
 from counterflow.catalog import check_model_name
 from counterflow.cli.models import Model
 from counterflow.cli.render import check_drawings, draw
-from counterflow.console.options import Device, Format, Frames, Trail, parse_frames, parse_point, require_at_least
+from counterflow.console.options import (
+    Channel,
+    Device,
+    Format,
+    Frames,
+    Slice,
+    Trail,
+    parse_frames,
+    parse_point,
+    require_at_least,
+)
 from counterflow.console.show import progress_bar
 from counterflow.jobs.batch import all_ranks_total, plan_tasks, run_tasks
 from counterflow.jobs.track import Request
@@ -41,6 +51,8 @@ def track(
     trail: Trail = 10,
     backward: bool = True,
     fps: float | None = None,
+    channel: Channel = None,
+    slice: Slice = None,
     workers: int | None = None,
     model: Model = "fast",
     device: Device = "auto",
@@ -50,7 +62,7 @@ def track(
     Args:
         video: A video, a TIFF stack, a folder of images, or images; or several videos, or a folder of them.
         point: A point to track. Repeat it for more.
-        points: A table with columns x and y, and optionally frame and name; or DeepLabCut's labels.
+        points: A table of x and y, and optionally frame and name; or points from Fiji, napari, DeepLabCut or SLEAP.
         grid: Track N x N evenly spaced points of the first frame.
         auto: Track up to N corners of the first frame.
         mask: A picture the size of the video. Points are chosen only where it is not black.
@@ -84,6 +96,8 @@ def track(
         backward=backward,
         fps=fps,
         format=format,
+        channel=channel,
+        slice=slice,
         model=model,
         device=device,
     )
@@ -96,7 +110,7 @@ def track(
         return
     if out:
         format_for(out, format)
-    clip = open_video(video[0] if len(video) == 1 else image_files(video))
+    clip = open_video(video[0] if len(video) == 1 else image_files(video), channel=channel, slice=slice)
     check_drawings(render, plot, trail)
     check_outputs([out, render, plot], [*clip.files, *request.files])
     with progress_bar("Tracking") as progress:

@@ -6,7 +6,6 @@ from pathlib import Path
 from counterflow.catalog import check_model_name
 from counterflow.cli.models import Model
 from counterflow.console.options import Device, OneVideo
-from counterflow.media.sources import open_video
 from counterflow.tracks.points_file import read_points
 from counterflow.utils.errors import InputError
 from counterflow.utils.extras import require_extra
@@ -14,7 +13,6 @@ from counterflow.utils.extras import require_extra
 
 def view(
     video: OneVideo,
-    /,
     points: Path | None = None,
     work: Path | None = None,
     port: int = 0,
@@ -34,13 +32,13 @@ def view(
     if not 0 <= port < 2**16:
         raise InputError(f"--port must be from 0 to 65535, not {port}")
     check_model_name(model)
-    clip = open_video(video)
+    clip = video.open()
     given = read_points(points, video=clip) if points else None
 
     from counterflow.viewer.server import serve
     from counterflow.viewer.workbench import Workbench, default_work_file
 
-    with closing(Workbench(clip, work or default_work_file(video), model, device)) as bench:
+    with closing(Workbench(clip, work or default_work_file(video.path), model, device, video.selection)) as bench:
         if given:
             bench.add_points(given)
         serve(bench, port, browser)

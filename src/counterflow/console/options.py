@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from tyro.conf import arg
+from tyro.conf import OmitArgPrefixes, Positional, arg
 
-from counterflow.media.sources import read_picture
+from counterflow.media.sources import open_video, read_picture
+from counterflow.media.video import Video
 from counterflow.media.writer import PICTURE_SUFFIXES
 from counterflow.tracks.formats import FormatName
 from counterflow.utils.errors import InputError
@@ -19,7 +21,9 @@ from counterflow.utils.limits import Span, check_span
 Command = Callable[..., None]
 Device = Annotated[str, arg(help="A torch device, such as cpu or cuda. auto takes CUDA if there is one.")]
 Weights = Annotated[str, arg(metavar="NAME|FILE", help="The shipped model's name, or a path to what train wrote.")]
-OneVideo = Annotated[Path, arg(metavar="VIDEO", help="A video, a TIFF stack or a folder of frames.")]
+VideoPath = Annotated[Path, arg(metavar="VIDEO", help="A video, a TIFF stack or a folder of frames.")]
+Channel = Annotated[str | None, arg(help="Which channel of a microscope's recording: a number from 0, or a name.")]
+Slice = Annotated[str | None, arg(help="Which Z slice of it.")]
 Data = Annotated[tuple[Path, ...], arg(metavar="FOLDER", help="Videos and photographs, or folders of them.")]
 Narrated = Annotated[tuple[Path, ...], arg(metavar="FOLDER", help="Videos, with any subtitles or tables of sentences.")]
 Whisper = Annotated[str, arg(metavar="NAME|FOLDER", help="The model that transcribes a video with no subtitles.")]
@@ -27,6 +31,23 @@ Format = Annotated[FormatName | None, arg(help="The format of --out, where its s
 Frames = Annotated[str, arg(metavar="START:STOP", help="Only these frames, counted from 0. STOP is not included.")]
 Trail = Annotated[int, arg(help="Length of the drawn trails, in frames.")]
 Json = Annotated[Path | None, arg(help="Also write the result here, as .json.")]
+
+
+@dataclass(frozen=True)
+class VideoSource:
+    path: Positional[VideoPath]
+    channel: Channel = None
+    slice: Slice = None
+
+    @property
+    def selection(self) -> dict[str, str]:
+        return {name: value for name, value in (("channel", self.channel), ("slice", self.slice)) if value is not None}
+
+    def open(self) -> Video:
+        return open_video(self.path, **self.selection)
+
+
+OneVideo = OmitArgPrefixes[VideoSource]
 
 
 def require_at_least(least: int, **options: int | None) -> None:

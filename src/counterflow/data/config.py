@@ -13,6 +13,10 @@ class VideoConfig:
     """Size of each process's frame buffer. A larger dataset is loaded one shard at a time."""
     turn_steps: int = 400
     """Training steps on each shard."""
+    channel: str | None = None
+    """Which channel of microscope recordings: a number from 0, or a name."""
+    slice: str | None = None
+    """Which Z slice of them."""
 
     def __post_init__(self) -> None:
         check_at_least(self, frame_area=32 * 32, memory_gb=1e-4, turn_steps=1)

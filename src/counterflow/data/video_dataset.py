@@ -42,7 +42,7 @@ class VideoDataset:
         self.shots: list[Shot] = []
         for path in paths:
             with skipping(path):
-                self.shots += self._cut(open_video(path))
+                self.shots += self._cut(open_video(path, channel=config.channel, slice=config.slice))
         if not self.shots:
             raise InputError("found no video that can be learned from")
         if len(self.shots) == 1:  # one must be held out
@@ -77,7 +77,8 @@ class VideoDataset:
 
     def fingerprint(self) -> int:
         layout = [(Path(shot.video.name).stem, shot.frames) for shot in self.shots]
-        return zlib.crc32(ascii([self.size, layout]).encode())
+        selection = [self.config.channel, self.config.slice] if self.config.channel or self.config.slice else []
+        return zlib.crc32(ascii([self.size, layout, *selection]).encode())
 
     def _cut(self, video: Video) -> Sequence[Shot]:
         frames = range(0, video.count_frames(), self.frame_step)

@@ -52,7 +52,7 @@ def plot(tracks: Tracks, path: PathLike) -> None:
     if tracks.size:
         paths.set(xlim=(0, tracks.size[0]), ylim=(0, tracks.size[1]))
     paths.invert_yaxis()
-    unit = "frame" if np.array_equal(tracks.time, np.arange(len(tracks.time))) else "s"
+    unit = "s" if tracks.has_clock else "frame"
     speeds.plot(tracks.time[1:], tracks.speed()[:, shown], linewidth=1)
     speeds.set(xlabel=f"time, {unit}", ylabel=f"speed, px/{unit}")
     if len(lines) <= MAX_NAMED:

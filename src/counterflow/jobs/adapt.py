@@ -49,7 +49,13 @@ class Comparison(NamedTuple):
 
 
 def adapt(
-    paths: Sequence[Path], minutes: float, out: Path, model: str, device: str, progress: Progress | None = None
+    paths: Sequence[Path],
+    config: VideoConfig,
+    minutes: float,
+    out: Path,
+    model: str,
+    device: str,
+    progress: Progress | None = None,
 ) -> Comparison:
     """Write the adapted model to `out` if it scores better, and otherwise the starting `model` as it was."""
     started, budget = time.monotonic(), 60 * minutes
@@ -61,7 +67,7 @@ def adapt(
         return share
 
     original, teacher = METHOD.load(model), load_model(model, device)
-    videos = VideoDataset(find_videos(paths), VideoConfig(), SHOT_FRAMES, hold_out_every=HOLD_OUT_EVERY)
+    videos = VideoDataset(find_videos(paths), config, SHOT_FRAMES, hold_out_every=HOLD_OUT_EVERY)
     for shots in (videos.val_shots, videos.train_shots):
         random.Random(0).shuffle(shots)  # there may be time for only some of them
 

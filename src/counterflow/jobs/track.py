@@ -30,6 +30,8 @@ class Request:
     backward: bool
     fps: float | None
     format: FormatName | None
+    channel: str | None = None
+    slice: str | None = None
     model: str
     device: str
 
@@ -64,6 +66,6 @@ class Request:
         return track(clip, asked, frames=(self.start, self.stop), progress=progress, **options)  # type: ignore[arg-type]
 
     def track_file(self, video: Path, out: Path, progress: Progress) -> None:
-        clip = open_video(video)
+        clip = open_video(video, channel=self.channel, slice=self.slice)
         check_outputs([out], [*clip.files, *self.files])
         self.track(clip, progress).save(out, self.format)

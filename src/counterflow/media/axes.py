@@ -32,7 +32,7 @@ class Selection(NamedTuple):
         missing = "" if choice is None else f", and no {option} {choice!r}"
         raise InputError(
             f"{name} has {len(labels)} {option}s ({', '.join(listed)}){missing}: "
-            f"choose one with --{option} or {option}=, counting from 0"
+            f"choose one with --{option} or open_video(..., {option}=), counting from 0"
         )
 
     def without(self, axes: str) -> "Selection":

@@ -1,5 +1,6 @@
 """Finding the videos and photographs among files and folders."""
 
+import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -31,7 +32,7 @@ SIDECAR_SUFFIXES = {
 
 
 def files_under(path: Path) -> list[Path]:
-    """The file itself, or a folder's files at any depth, but for hidden ones."""
+    """The file itself, or a folder's files at any depth, but for hidden ones. An unreadable entry counts as a file."""
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if not path.is_dir():
@@ -45,17 +46,15 @@ def files_under(path: Path) -> list[Path]:
         entered.add(real)
         try:
             for entry in sorted(entry for entry in folder.iterdir() if not entry.name.startswith(".")):
-                if not entry.exists():
-                    log.warning("skipping %s: it is a link to nothing", entry)
-                elif not entry.is_dir():
+                if not entry.is_dir():
                     files.append(entry)
                 elif entry.is_symlink():
                     waiting.append(entry)
                 else:
                     waiting.appendleft(entry)
-        except OSError as error:
-            log.warning("skipping %s: it cannot be read (%s)", folder, error.strerror)
-    return sorted(file for file in files if file.is_file())
+        except OSError:
+            files.append(folder)
+    return sorted(file for file in files if file.is_file() or _is_unreadable(file))
 
 
 def find_material(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
@@ -68,7 +67,7 @@ def find_material(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
         unknown: dict[str, list[Path]] = {}
         for file in sorted(set(files) - set(singles)):
             suffix = file.suffix.lower()
-            if file == path or suffix in CLIP_SUFFIXES or suffix in IMAGE_SUFFIXES:
+            if file == path or suffix in CLIP_SUFFIXES or suffix in IMAGE_SUFFIXES or _is_unreadable(file):
                 videos.append(file)
             elif suffix not in SIDECAR_SUFFIXES:
                 unknown.setdefault(suffix, []).append(file)
@@ -107,6 +106,11 @@ def find_clips(paths: Sequence[Path], into_folder: bool) -> dict[Path, Path]:
     if not clips:
         raise InputError(f"found no videos or images in {', '.join(map(str, paths))}")
     return clips
+
+
+def _is_unreadable(path: Path) -> bool:
+    """As a link to a drive that is not mounted. It may lead to videos, so it must fail as one, and not be left out."""
+    return not os.access(path, os.R_OK)
 
 
 def _is_stack(path: Path) -> bool:

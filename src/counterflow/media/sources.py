@@ -36,6 +36,8 @@ def open_video(source: VideoLike, *, channel: int | str | None = None, slice: in
         selection.refuse("the array")
         return StillSequence(_frames_in_memory(source), "the array")
     path = Path(source)
+    if os.path.lexists(path) and not os.access(path, os.R_OK):
+        raise InputError(f"{path} {'cannot be read' if path.exists() else 'is a link to nothing'}")
     if path.is_file():
         return _open_file(path, selection)
     if not path.is_dir() and not set(str(path)) & set("*?["):

@@ -7,6 +7,10 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
+# Optimisers import this lazily. Imported while a group exists, its default arguments keep that group alive, and
+# gloo's threads then outlive Python and can abort the process at exit.
+import torch.distributed.nn
+
 from counterflow.utils.torchrun import ranks
 
 TIMEOUT = timedelta(days=1)  # ranks wait for one another after labelling, whose shards are uneven

@@ -5,6 +5,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.optim.optimizer import ParamsT
 
 from counterflow.training.config import LoopConfig
 
@@ -14,7 +15,7 @@ MOMENTUM = 0.92
 class Muon(torch.optim.Optimizer):
     """Momentum made orthogonal, and scaled to the size of an Adam update so that both share one rate."""
 
-    def __init__(self, parameters: list[nn.Parameter], lr: float, weight_decay: float) -> None:
+    def __init__(self, parameters: ParamsT, lr: float, weight_decay: float) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
@@ -33,8 +34,8 @@ def make_optimizers(model: nn.Module, loop: LoopConfig) -> list[torch.optim.Opti
         return weight.ndim > 1 and min(weight.flatten(1).shape) >= 16
 
     trained = [weight for weight in model.parameters() if weight.requires_grad]
-    matrices = [weight for weight in trained if is_matrix(weight)]
-    others = [weight for weight in trained if not is_matrix(weight)]
+    # As groups, since torch refuses an empty list of weights, and a narrow network has no matrix.
+    matrices, others = ([{"params": [w for w in trained if is_matrix(w) == kind]}] for kind in (True, False))
     rate, decay = loop.learning_rate, loop.weight_decay
     if loop.optimizer == "adamw":
         groups = ((matrices, decay), (others, 0))

@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -40,9 +40,10 @@ def default_work_file(video: Path) -> Path:
 
 
 class Workbench:
-    def __init__(self, video: Video, work: Path, model: str, device: str) -> None:
+    def __init__(self, video: Video, work: Path, model: str, device: str, selection: Mapping[str, str] = {}) -> None:
         check_outputs([work], video.files)
-        self.video, self.model, self.device = video, model, device
+        self.video, self.model, self.device, self.selection = video, model, device, selection
+        self.is_new = not work.exists()
         self.diagonal = math.hypot(video.width, video.height)
         self.doubtful_error = max(1, DOUBTFUL_ERROR * self.diagonal)
         size = sum(path.stat().st_size for path in video.files)
@@ -55,7 +56,9 @@ class Workbench:
     def cache(self) -> SegmentCache:
         """Made on first use, since counting some files' frames takes a whole pass."""
         weights = Path(split_name(self.model)[0])
-        model = ascii([self.model, [one[1:] for one in file_identity([weights] * weights.exists())]])
+        model = ascii(
+            [self.model, [one[1:] for one in file_identity([weights] * weights.exists())], *self.selection.items()]
+        )
         cache = SegmentCache(self.store, model, self.video.count_frames(), self.diagonal)
         cache.plan(self.document.points.values())
         return cache
@@ -174,8 +177,8 @@ class Workbench:
         if self._workers:
             self.cache.save()
         self.store.close()
-        if not self.document.edits:
-            self.store.path.unlink()
+        if self.is_new and not self.document.edits:
+            self.store.path.resolve().unlink()
 
     def _anchor(self, frame: int, xy: Sequence[float]) -> Anchor:
         place = as_positions([xy])

@@ -8,11 +8,14 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+import torch
 from clips import SHARED, needs_shared, texture
 from PIL import Image, ImageDraw
 
+from counterflow.layers.frozen import load_pretrained
 from counterflow.media.subtitles import read_subtitles
 from counterflow.methods.mmcc.dataset import find_stories
+from counterflow.methods.mmcc.speech import _recognise
 from counterflow.utils.errors import InputError
 
 ROLLING = """WEBVTT
@@ -179,3 +182,12 @@ def test_the_shipped_model_answers_and_narration_stays_text(counterflow):
     assert scores["mmcc"]["sentences_kendall"]["mean"] == 1 and scores["mmcc"]["recall_at_1_by_chance"][
         "mean"
     ] == pytest.approx(2 / 3)
+
+
+@pytest.mark.pretrained
+def test_a_half_precision_whisper_transcribes(tmp_path):
+    for loader in ("AutoModelForSpeechSeq2Seq", "AutoProcessor"):
+        part = load_pretrained(loader, "openai/whisper-tiny")
+        (part.half() if "Model" in loader else part).save_pretrained(tmp_path)
+    segments = _recognise(np.zeros(16_000, np.float32), str(tmp_path), torch.device("cpu"))
+    assert isinstance(json.loads(segments.numpy().tobytes()), list)

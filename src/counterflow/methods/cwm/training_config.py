@@ -1,8 +1,8 @@
 """Settings of Opt-CWM's two training recipes."""
 
 import random
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
 
 from counterflow.data.config import VideoConfig
 from counterflow.methods.cwm.config import MaskKind, PredictorConfig, ProbeConfig
@@ -91,7 +91,7 @@ class ProbeTraining:
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeRun(Run):
-    init: None = field(default=None, init=False)  # a probe always starts afresh
+    init: ClassVar[None] = None  # type: ignore[misc]  # no option: a probe always starts afresh
     predictor: str = "cwm-small"
     """The frozen predictor: a model's name, or a path."""
 

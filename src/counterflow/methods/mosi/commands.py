@@ -16,7 +16,7 @@ from counterflow.console.options import (
 )
 from counterflow.console.show import progress_bar, show_columns
 from counterflow.media.images import middle_square
-from counterflow.media.sources import open_video, read_picture
+from counterflow.media.sources import read_picture
 from counterflow.media.video import Frame
 from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_picture, write_video
 from counterflow.methods.mosi.spec import METHOD
@@ -50,7 +50,6 @@ def preview(
 
 def saliency(
     video: OneVideo,
-    /,
     out: Path = Path("saliency.mp4"),
     stage: Literal[1, 2, 3, 4] = 3,
     stride: int | None = None,
@@ -65,7 +64,7 @@ def saliency(
         stride: The network sees one frame in this many. Raise it for slow motion. The default is 0.1 seconds' worth.
     """
     require_at_least(1, stride=stride)
-    clip = open_video(video)
+    clip = video.open()
     check_output(out, VIDEO_SUFFIXES, clip.files)
 
     from counterflow.methods.mosi.pictures import saliency_frames

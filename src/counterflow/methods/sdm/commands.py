@@ -30,7 +30,6 @@ Picture = Annotated[Path, arg(help="Write the picture here, as .png or .jpg.")]
 
 def split(
     video: OneVideo,
-    /,
     out: Path = Path("motion.csv"),
     render: Path | None = None,
     step: int | None = None,
@@ -45,7 +44,7 @@ def split(
         step: Look at one frame in this many. Raise it for slow motion. The default is 0.2 seconds' worth.
     """
     require_at_least(1, step=step)
-    clip = open_video(video)
+    clip = video.open()
     check_output(out, [".csv"], clip.files)
     check_output(render, VIDEO_SUFFIXES, clip.files)
 
@@ -65,14 +64,13 @@ def split(
 
 def stages(
     video: OneVideo,
-    /,
     frame: Start = 0,
     out: Picture = Path("stages.png"),
     model: Weights = "sdm",
     device: Device = "auto",
 ) -> None:
     """Map the error of copying a frame, and what is left of it after each stage."""
-    clip = open_video(video)
+    clip = video.open()
     check_output(out, PICTURE_SUFFIXES, clip.files)
 
     from counterflow.methods.sdm.pictures import draw_stages, read_clip
@@ -83,7 +81,6 @@ def stages(
 
 def extrapolate(
     video: OneVideo,
-    /,
     motion_from: Path | None = None,
     frame: Start = 0,
     steps: int = 3,
@@ -98,7 +95,7 @@ def extrapolate(
         steps: How many times to apply it.
     """
     require_at_least(1, steps=steps)
-    clip, other = open_video(video), open_video(motion_from) if motion_from else None
+    clip, other = video.open(), open_video(motion_from) if motion_from else None
     check_output(out, PICTURE_SUFFIXES, [*clip.files, *(other.files if other else ())])
 
     from counterflow.methods.sdm.pictures import draw_continuation, read_clip

@@ -13,17 +13,18 @@ def conv(channels: int, width: int, kernel: int, stride: int = 1, groups: int = 
 class ResidualBlock(nn.Module):
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        stride = 1 if channels == width else 2
+        stride = self.stride = 1 if channels == width else 2
         self.conv1, self.bn1 = conv(channels, width, 3, stride), nn.BatchNorm2d(width)
         self.conv2, self.bn2 = conv(width, width, 3), nn.BatchNorm2d(width)
         self.downsample: nn.Module = nn.Identity()
         if stride == 2:
             self.bn3 = nn.BatchNorm2d(width)  # the checkpoint holds it under both names
-            self.downsample = nn.Sequential(conv(channels, width, 1, stride), self.bn3)
+            self.downsample = nn.Sequential(conv(channels, width, 1), self.bn3)
 
     def forward(self, maps: Tensor) -> Tensor:
         change = F.relu(self.bn2(self.conv2(F.relu(self.bn1(self.conv1(maps))))))
-        return F.relu(self.downsample(maps) + change)
+        # Strided by slicing: on AVX-512, torch's strided 1x1 convolution corrupts the heap with 8 channels or fewer.
+        return F.relu(self.downsample(maps[..., :: self.stride, :: self.stride]) + change)
 
 
 class Trunk(nn.Module):

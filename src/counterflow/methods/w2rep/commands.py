@@ -32,7 +32,6 @@ Reading = Annotated[Readout, arg(help="joint encodes a clip's frames together; i
 
 def embed(
     video: OneVideo,
-    /,
     out: Path = Path("vectors.npz"),
     readout: Reading = "joint",
     model: Weights = "w2rep",
@@ -43,7 +42,7 @@ def embed(
     Args:
         out: An .npz of vectors [N,D], first_frame [N], last_frame [N] and time [N].
     """
-    clip = open_video(video)
+    clip = video.open()
     check_output(out, [".npz"], clip.files)
 
     from counterflow.methods.w2rep import search
@@ -93,7 +92,6 @@ def search(
 
 def similar(
     video: OneVideo,
-    /,
     point: Annotated[str, arg(metavar="X,Y")],
     out: Path = Path("similar.png"),
     frames: int = 5,
@@ -108,7 +106,7 @@ def similar(
         frames: How many later frames to show.
     """
     require_at_least(1, frames=frames)
-    xy, clip = parse_point(point), open_video(video)
+    xy, clip = parse_point(point), video.open()
     check_output(out, PICTURE_SUFFIXES, clip.files)
 
     from counterflow.methods.w2rep.similarity import similarity_panels
