@@ -8,7 +8,7 @@ from counterflow.data.config import VideoConfig
 from counterflow.data.labels import LabelCache, TrackLabels
 from counterflow.data.training_data import TrainingData
 from counterflow.data.video_dataset import VideoDataset
-from counterflow.media.folders import find_material, find_videos
+from counterflow.media.folders import find_media
 from counterflow.synth.dice import Dice
 
 CPU = torch.device("cpu")
@@ -23,7 +23,7 @@ def test_shots_hold_the_right_frames_and_a_bad_file_is_named(tmp_path, caplog):
 
 
 def test_a_dataset_past_the_memory_budget_is_loaded_in_shards(videos):
-    data = TrainingData(None, VideoDataset(find_videos([videos]), ONE_SHOT_AT_A_TIME, 6))
+    data = TrainingData(None, VideoDataset(find_media([videos], frame_folders=True).videos, ONE_SHOT_AT_A_TIME, 6))
     buffers = [data.train_split(step, 32, CPU).videos.frames for step in range(8)]
     assert all(buffer.numel() < 3e5 for buffer in buffers) and len({buffer.sum().item() for buffer in buffers}) == 3
 
@@ -37,9 +37,9 @@ def test_a_batch_shows_real_points_where_its_labels_say(tmp_path):
         np.save(tmp_path / f"{name}.npy", frames)
     cache = LabelCache(tmp_path / "labels", "exact")
     cache.save(frames, TrackLabels(xy.float(), torch.ones(8, 1, dtype=torch.bool), torch.full((8, 1), 0.3)))
-    split = TrainingData(None, VideoDataset(find_videos([tmp_path]), VideoConfig(), 8), cache, noise_std=0).train_split(
-        0, 32, CPU
-    )
+    split = TrainingData(
+        None, VideoDataset(find_media([tmp_path], frame_folders=True).videos, VideoConfig(), 8), cache, noise_std=0
+    ).train_split(0, 32, CPU)
     batch = ClipBatch(Dice(0), split, 8, 4, 64, 2, real_share=1, exact_labels=False)
     scene, _, labels = batch.sample_queries(1, lambda *shape: torch.ones(shape).long())
     time, point = (labels.visible & labels.tolerance.isfinite()).nonzero().T
@@ -56,6 +56,10 @@ def test_a_folder_is_sorted_into_photographs_and_videos(tmp_path):
     frames[0].save(tmp_path / "stack.tif", save_all=True, append_images=frames[1:])
     for name in ("clip.MOV", "notes.txt", "._clip.MOV"):
         (tmp_path / name).write_text("")
-    photos, videos = ([path.name for path in paths] for paths in find_material([tmp_path]))
+    photos, videos = ([path.name for path in paths] for paths in find_media([tmp_path]))
     assert (photos, videos) == (["0.png", "poster.TIF"], ["clip.MOV", "stack.tif"])
-    assert [path.name for path in find_videos([tmp_path])] == ["clip.MOV", "stack.tif", "frames"]
+    assert [path.name for path in find_media([tmp_path], frame_folders=True).videos] == [
+        "clip.MOV",
+        "stack.tif",
+        "frames",
+    ]

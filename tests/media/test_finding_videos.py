@@ -4,7 +4,7 @@ import pytest
 from clips import pan
 from PIL import Image
 
-from counterflow.media.folders import find_clips
+from counterflow.jobs.batch import name_videos
 
 
 def touch(root, *names):
@@ -14,7 +14,7 @@ def touch(root, *names):
 
 
 def found(folder):
-    return sorted(path.as_posix() for path in find_clips([folder], into_folder=True).values())
+    return sorted(path.as_posix() for path in name_videos([folder], into_folder=True).values())
 
 
 def test_linked_folders_are_entered_once_and_cycles_never(tmp_path):
@@ -51,4 +51,4 @@ def test_whatever_might_be_a_video_is_named(tmp_path, caplog):
     assert found(tmp_path) == ["a.mp4", "gone.mp4", "unplugged"]  # which then fail, by name
     assert all(word in caplog.text for word in ("cells.nd2", "2 images"))
     assert "notes" not in caplog.text
-    assert find_clips([tmp_path], into_folder=False) == {} and "a.mp4" in caplog.text
+    assert name_videos([tmp_path], into_folder=False) == {} and "a.mp4" in caplog.text

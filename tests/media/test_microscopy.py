@@ -174,5 +174,5 @@ def test_a_folder_may_hold_a_hyperstack_for_each_time_point(tmp_path):
 
 def test_stacks_and_folders_need_no_pyav(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", arranged("TYX"), compression="lzw")
-    code = "from counterflow.media.folders import *; list(open_video(*find_videos([Path(sys.argv[1])])))"
+    code = "from counterflow.media.folders import *; list(open_video(*find_media([Path(sys.argv[1])])))"
     assert python("-c", f"import sys; sys.modules['av'] = None; {code}", tmp_path).stderr == ""

@@ -6,11 +6,10 @@ from typing import Annotated
 
 from tyro.conf import arg
 
-from counterflow.console.options import Channel, Device, Slice
+from counterflow.console.options import Channel, Device, Slice, check_output
 from counterflow.console.show import progress_bar
 from counterflow.data.config import VideoConfig
 from counterflow.utils.errors import InputError
-from counterflow.utils.files import check_outputs, suffix_among
 
 
 def adapt(
@@ -33,15 +32,13 @@ def adapt(
     """
     if not 0 < minutes < math.inf:
         raise InputError(f"--minutes must be above 0, not {minutes}")
-    suffix_among(out, [".safetensors"])
-    check_outputs([out], [*videos, model])
+    check_output(out, [".safetensors"], [*videos, model])
+    config = VideoConfig(channel=channel, slice=slice)
 
     from counterflow.jobs import adapt
 
     with progress_bar("Adapting") as progress:
-        comparison = adapt.adapt(
-            videos, VideoConfig(channel=channel, slice=slice), minutes, out, model, device, progress
-        )
+        comparison = adapt.adapt(videos, config, minutes, out, model, device, progress)
     print(f"Round-trip score on held-out frames: {comparison.before:.1f} before, {comparison.after:.1f} after")
     if comparison.improved:
         print(f"Wrote the adapted model to {out}")

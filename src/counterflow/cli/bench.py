@@ -9,9 +9,9 @@ from typing import Annotated
 from tyro.conf import arg
 
 from counterflow.cli.example import example
-from counterflow.cli.models import Baselines, Models, with_baselines
-from counterflow.console.options import Device, check_json, require_at_least
+from counterflow.console.options import Count, Device, Json
 from counterflow.console.show import print_table, progress_bar, write_json
+from counterflow.jobs.model_options import Baselines, Models, with_baselines
 from counterflow.media.sources import open_video
 
 
@@ -19,10 +19,10 @@ def bench(
     video: Annotated[Path | None, arg(metavar="VIDEO")] = None,
     /,
     model: Models = ("fast",),
-    points: int = 100,
-    rounds: int = 3,
+    points: Count = 100,
+    rounds: Count = 3,
     baselines: Baselines = True,
-    json: Path | None = None,
+    json: Json = None,
     device: Device = "auto",
 ) -> None:
     """Measure speed and peak memory beside baselines, from file to tracks.
@@ -31,11 +31,8 @@ def bench(
         video: The clip to track; the 854x480 example if not given.
         points: How many points to track.
         rounds: Timed runs of each model. The median is reported.
-        json: Write the figures here too.
     """
-    require_at_least(1, points=points, rounds=rounds)
     names = with_baselines(model, baselines)
-    check_json(json)
 
     from counterflow.jobs.bench import measure_speed
 

@@ -2,12 +2,13 @@
 
 import math
 from pathlib import Path
+from typing import Annotated
 
 from counterflow.catalog import load_model
-from counterflow.cli.models import Baselines, Models, with_baselines
-from counterflow.console.options import Device, Json, check_json, require_at_least
+from counterflow.console.options import Count, Device, Json, at_least
 from counterflow.console.show import print_scores, progress_bar, show_columns, write_json
-from counterflow.evaluation.config import Protocol
+from counterflow.evaluation.metrics import Protocol
+from counterflow.jobs.model_options import Baselines, Models, with_baselines
 from counterflow.utils.errors import InputError
 
 
@@ -16,11 +17,11 @@ def evaluate(
     /,
     model: Models = ("fast",),
     protocol: tuple[Protocol, ...] = ("first", "gap"),
-    gap: int = 5,
-    resize: int | None = None,
+    gap: Count = 5,
+    resize: Annotated[int | None, at_least(8)] = None,
     videos: Path | None = None,
     baselines: Baselines = True,
-    json: Path | None = None,
+    json: Json = None,
     device: Device = "auto",
 ) -> None:
     """Score tracking or flow against ground truth, beside baselines.
@@ -32,12 +33,8 @@ def evaluate(
         gap: Frames between query and target, in the gap protocol.
         resize: Show models the video at this size, squared. TAP-Vid's standard category is 256.
         videos: Where the videos are, if not beside their npz labels.
-        json: Write the scores here too, with those of each video.
     """
-    require_at_least(1, gap=gap)
-    require_at_least(8, resize=resize)
     names = with_baselines(model, baselines)
-    check_json(json)
     from counterflow.evaluation import datasets
     from counterflow.evaluation.scoring import score_flow, score_tracking
 
@@ -59,7 +56,7 @@ def evaluate(
 
 def stress(
     photos: Path | None = None,
-    clips: int = 4,
+    clips: Count = 4,
     model: Models = ("fast",),
     baselines: Baselines = True,
     json: Json = None,
@@ -71,9 +68,7 @@ def stress(
         photos: Make the clips from this folder of photographs, and not from painted textures.
         clips: Clips of each case.
     """
-    require_at_least(1, clips=clips)
     names = with_baselines(model, baselines)
-    check_json(json)
     from counterflow.evaluation.hard_cases import score_hard_cases
 
     with progress_bar("Scoring") as progress:

@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import numpy as np
 from tyro.conf import arg
 
 from counterflow.catalog import load_model
-from counterflow.cli.models import Model
 from counterflow.console.options import Channel, Device, Slice, check_output
 from counterflow.console.show import progress_bar
 from counterflow.drawing.wheel import draw_flow
+from counterflow.jobs.model_options import Model
 from counterflow.media.sources import open_video, read_picture
 from counterflow.media.video import Video
 from counterflow.media.writer import PICTURE_SUFFIXES, VIDEO_SUFFIXES, write_picture
@@ -45,28 +44,23 @@ def flow(
     if out and render and out.resolve() == render.resolve():
         raise InputError("--out and --render name the same file")
     if len(inputs) == 1:
-        _along_video(
-            open_video(inputs[0], channel=channel, slice=slice), out, f".{format or 'flo'}", render, model, device
-        )
+        video = open_video(inputs[0], channel=channel, slice=slice)
+        _along_video(video, out, f".{format or 'flo'}", render, model, device)
     elif format:
         raise InputError("--format is for a video: for two pictures, the suffix of --out sets the format")
     else:
         check_output(out, FLOW_SUFFIXES, inputs)
         check_output(render, PICTURE_SUFFIXES, inputs)
-        _between_pictures(
-            [read_picture(path, channel=channel, slice=slice) for path in inputs], out, render, model, device
-        )
+        source, target = (read_picture(path, channel=channel, slice=slice) for path in inputs)
+
+        from counterflow import api
+
+        result = api.flow(source, target, model=model, device=device)
+        if out:
+            result.save(out)
+        if render:
+            write_picture(render, draw_flow(result.uv))
     print("Wrote", " and ".join(str(path) for path in (out, render) if path))
-
-
-def _between_pictures(pair: list[np.ndarray], out: Path | None, render: Path | None, model: str, device: str) -> None:
-    from counterflow import api
-
-    result = api.flow(pair[0], pair[1], model=model, device=device)
-    if out:
-        result.save(out)
-    if render:
-        write_picture(render, draw_flow(result.uv))
 
 
 def _along_video(video: Video, out: Path | None, suffix: str, render: Path | None, model: str, device: str) -> None:

@@ -15,14 +15,13 @@ from counterflow.cli.bench import bench
 from counterflow.cli.evaluate import evaluate, stress
 from counterflow.cli.example import example
 from counterflow.cli.flow import flow
-from counterflow.cli.probe import probe
 from counterflow.cli.render import convert, render
 from counterflow.cli.track import track
 from counterflow.cli.view import view
-from counterflow.console.options import Command
+from counterflow.console.options import Command, checked
 from counterflow.utils.errors import ConfigError, InputError
 
-COMMANDS: list[Command] = [track, view, render, convert, flow, adapt, probe, example, evaluate, stress, bench]
+COMMANDS: list[Command] = [track, view, render, convert, flow, adapt, draw.probe, example, evaluate, stress, bench]
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -52,8 +51,9 @@ def main() -> None:
 
 
 def _dispatch(prog: str, about: str | None, commands: Iterable[Command], arguments: Sequence[str]) -> None:
-    named = {command.__name__.replace("_", "-"): command for command in commands}
-    tyro.extras.subcommand_cli_from_dict(named, prog=prog, description=about, args=arguments or ["--help"])
+    named = {command.__name__.replace("_", "-"): checked(command) for command in commands}
+    flat = (tyro.conf.OmitArgPrefixes,)  # the fields of a dataclass are plain options
+    tyro.extras.subcommand_cli_from_dict(named, prog=prog, description=about, args=arguments or ["--help"], config=flat)
 
 
 def _listing(name: str, about: str | None) -> Command:

@@ -5,18 +5,7 @@ from typing import Annotated
 
 from tyro.conf import arg
 
-from counterflow.console.options import (
-    Channel,
-    Format,
-    Frames,
-    Slice,
-    Trail,
-    VideoPath,
-    check_figure,
-    check_output,
-    parse_frames,
-    require_at_least,
-)
+from counterflow.console.options import Channel, Figure, Format, Frames, Slice, Trail, VideoPath, parse_frames, writes
 from counterflow.console.show import progress_bar
 from counterflow.drawing import charts, trails
 from counterflow.media.sources import open_video
@@ -28,6 +17,7 @@ from counterflow.utils.errors import InputError
 from counterflow.utils.files import check_outputs
 from counterflow.utils.limits import Span
 
+Movie = Annotated[Path | None, writes(*VIDEO_SUFFIXES)]
 Saved = Annotated[Path, arg(metavar="TRACKS", help="Tracks that track or view saved, as .csv or .npz.")]
 
 
@@ -35,8 +25,8 @@ def render(
     video: VideoPath,
     tracks: Saved,
     /,
-    out: Path | None = None,
-    plot: Path | None = None,
+    out: Movie = None,
+    plot: Figure = None,
     trail: Trail = 10,
     frames: Frames = ":",
     channel: Channel = None,
@@ -50,7 +40,6 @@ def render(
     """
     if not (out or plot):
         raise InputError("say what to draw, with --out or --plot")
-    check_drawings(out, plot, trail)
     clip = open_video(video, channel=channel, slice=slice)
     check_outputs([out, plot], [*clip.files, tracks])
     draw(clip, Tracks.load(tracks), out, plot, trail, parse_frames(frames))
@@ -82,12 +71,6 @@ def convert(
         loaded.set_video(clip)
     loaded.save(out, format)
     print(f"Wrote {out}")
-
-
-def check_drawings(movie: Path | None, plot: Path | None, trail: int) -> None:
-    require_at_least(0, trail=trail)
-    check_output(movie, VIDEO_SUFFIXES)
-    check_figure(plot)
 
 
 def draw(clip: Video, tracks: Tracks, movie: Path | None, plot: Path | None, trail: int, frames: Span) -> None:

@@ -6,84 +6,81 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from tyro.conf import OmitArgPrefixes, arg
+from tyro.conf import Positional, arg
 
-from counterflow.catalog import load_model
-from counterflow.cli.models import Counterfactual, Models
+from counterflow.catalog import load_counterfactual, load_model
 from counterflow.cli.train import training_report
-from counterflow.console.options import Command, Data, Device, check_figure, check_json, require_at_least
+from counterflow.console.options import Command, Count, Data, Device, Figure, Json, at_least
 from counterflow.console.show import print_scores, print_table, progress_bar, write_json
 from counterflow.drawing.charts import Chart, draw_charts
+from counterflow.jobs.model_options import Counterfactual, Models
 from counterflow.media.writer import write_picture
 from counterflow.methods.cwm.config import PredictorConfig
 from counterflow.methods.cwm.training_config import PREDICTOR_PRESETS, PROBE_PRESETS
 from counterflow.training.config import Run
-from counterflow.utils.errors import InputError
+from counterflow.utils.errors import ConfigError, InputError
+from counterflow.utils.model_names import with_options
 
 if TYPE_CHECKING:
     from counterflow.evaluation.scoring import Results
     from counterflow.tracking.model import MotionModel
 
-Labelled = Annotated[Path, arg(metavar="LABELLED", help="A TAP-Vid pickle, or a folder of videos with npz labels.")]
-Figure = Annotated[Path | None, arg(help="Draw the result here, as .png or .jpg.")]
-
 
 @dataclass(frozen=True)
 class Scoring:
+    labelled: Annotated[Positional[Path], arg(metavar="LABELLED")]
+    """A TAP-Vid pickle, or a folder of videos with npz labels."""
     protocol: Literal["gap", "first"] = "gap"
     """The paper's ablations use first, which costs about as much as gap on every frame."""
-    gap: int = 5
+    gap: Count = 5
     """Frames between query and target, in the gap protocol."""
-    every: int = 1
+    every: Count = 1
     """In the gap protocol, ask on one frame in this many."""
-    json: Path | None = None
-    """Write the scores here too, with those of each video."""
+    json: Json = None
     device: Device = "auto"
 
-    def check(self, labelled: Path) -> None:
-        require_at_least(1, gap=self.gap, every=self.every)
-        check_json(self.json)
-        if not labelled.exists():
-            raise InputError(f"{labelled} does not exist")
+    def __post_init__(self) -> None:
+        if not self.labelled.exists():
+            raise ConfigError(f"{self.labelled} does not exist")
 
-    def report(self, labelled: Path, models: Mapping[str, "MotionModel"], gaps: Sequence[int] = ()) -> "Results":
+    def report(self, models: Mapping[str, "MotionModel"], gaps: Sequence[int] = ()) -> "Results":
         from counterflow.evaluation.datasets import read_clips
         from counterflow.evaluation.scoring import score_tracking
 
         with progress_bar("Scoring") as progress:
-            clips = read_clips(labelled, progress=progress)
+            clips = read_clips(self.labelled, progress=progress)
             results = score_tracking(models, clips, [self.protocol], gaps or [self.gap], self.every)
         if not results:
-            raise InputError(f"found nothing to score in {labelled}: it needs .pkl or .npz labels")
+            raise InputError(f"found nothing to score in {self.labelled}: it needs .pkl or .npz labels")
         if empty := [row["protocol"] for row in results if math.isnan(row["scores"]["OA"])]:
-            raise InputError(f"{labelled} has nothing to score for {empty[0]}: its labelled frames are too few")
+            raise InputError(f"{self.labelled} has nothing to score for {empty[0]}: its labelled frames are too few")
         print_scores(results)
         if self.json:
-            write_json(self.json, {"data": str(labelled), "every": self.every, "results": results})
+            write_json(self.json, {"data": str(self.labelled), "every": self.every, "results": results})
         return results
 
 
-Options = OmitArgPrefixes[Scoring]
-DEFAULTS = Scoring()
+@dataclass(frozen=True)
+class ScoringAndData(Scoring):
+    data: Positional[Data] = ()
 
 
-def probes(labelled: Labelled, /, model: Counterfactual = "cwm-small", scoring: Options = DEFAULTS) -> None:
+Drawn = Annotated[Figure, arg(help="Draw the result here, as .png or .jpg.")]
+
+
+def probes(scoring: Scoring, model: Counterfactual = "cwm-small") -> None:
     """Table 2: learned, fixed and untrained probes, with more and fewer masks and zooms."""
-    scoring.check(labelled)
     from counterflow.jobs.ablations import probes_masks_and_zooms
 
-    scoring.report(labelled, probes_masks_and_zooms(model, scoring.device))
+    scoring.report(probes_masks_and_zooms(model, scoring.device))
 
 
 def training_masks(
-    labelled: Labelled,
-    data: Data,
-    /,
+    scoring: ScoringAndData,
     out: Path = Path("runs/training-masks"),
     preset: Literal["debug", "laptop"] = "laptop",
-    steps: int | None = None,
+    steps: Annotated[int | None, at_least(4)] = None,
     size: int | None = None,
-    scoring: Options = DEFAULTS,
 ) -> None:
     """Table 5: train a predictor and a probe under each kind of mask, and score them.
 
@@ -93,8 +90,6 @@ def training_masks(
         steps: Train each predictor for this many steps, and its probe for a quarter as many.
         size: Side of the predictors' input, if not the preset's.
     """
-    scoring.check(labelled)
-    require_at_least(4, steps=steps)
     predictor, probe = PREDICTOR_PRESETS[preset], PROBE_PRESETS[preset]
     if steps:
         predictor = replace(predictor, loop=replace(predictor.loop, steps=steps))
@@ -105,53 +100,44 @@ def training_masks(
     from counterflow.jobs import ablations
 
     with training_report(out) as report:
-        models = ablations.training_masks(predictor, probe, data, Run(out=out, device=scoring.device), report)
-    scoring.report(labelled, models)
+        models = ablations.training_masks(predictor, probe, scoring.data, Run(out=out, device=scoring.device), report)
+    scoring.report(models)
 
 
-def test_masks(labelled: Labelled, /, model: Counterfactual = "cwm-small", scoring: Options = DEFAULTS) -> None:
+def test_masks(scoring: Scoring, model: Counterfactual = "cwm-small") -> None:
     """Table 6: how much of frame 1 to hide when probing."""
-    scoring.check(labelled)
-    from counterflow.jobs.ablations import hidden_shares
+    shares = {
+        f"{share:.0%} hidden": with_options(model, f"hidden={share}") for share in (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+    }
+    scoring.report({title: load_counterfactual(name, scoring.device) for title, name in shares.items()})
 
-    scoring.report(labelled, hidden_shares(model, scoring.device))
 
-
-def zooms(
-    labelled: Labelled, /, model: Counterfactual = "cwm-small", figure: Figure = None, scoring: Options = DEFAULTS
-) -> None:
+def zooms(scoring: Scoring, model: Counterfactual = "cwm-small", figure: Drawn = None) -> None:
     """Figure 6: accuracy at each threshold, by the number of zooms."""
-    scoring.check(labelled)
-    check_figure(figure)
     from counterflow.evaluation.scoring import threshold_chart
-    from counterflow.jobs.ablations import zoom_counts
 
-    results = scoring.report(labelled, zoom_counts(model, scoring.device))
+    options = [f"zooms={count}" for count in range(5)]
+    results = scoring.report({one: load_counterfactual(with_options(model, one), scoring.device) for one in options})
     if figure:
         write_picture(figure, draw_charts([threshold_chart(results)]))
 
 
 def gaps(
-    labelled: Labelled,
-    /,
+    scoring: Scoring,
     model: Models = ("cwm-small", "cwm-small:probe=red", "fast"),
-    gaps: tuple[int, ...] = (1, 10, 20),
-    figure: Figure = None,
-    scoring: Options = DEFAULTS,
+    gaps: Annotated[tuple[int, ...], at_least(1)] = (1, 10, 20),
+    figure: Drawn = None,
 ) -> None:
     """Figures 7 to 9: several models' error against the frame gap, and their accuracy at each threshold at --gap.
 
     Args:
         gaps: The gaps to try, beside --gap.
     """
-    scoring.check(labelled)
-    check_figure(figure)
     tried = sorted({*gaps, scoring.gap})
-    require_at_least(1, gaps=tried[0])
     from counterflow.evaluation.scoring import threshold_chart
 
     models = {name: load_model(name, scoring.device) for name in model}
-    results = replace(scoring, protocol="gap").report(labelled, models, tried)
+    results = replace(scoring, protocol="gap").report(models, tried)
     if figure:
         errors = {name: [row["scores"]["AD"] for row in results if row["model"] == name] for name in models}
         by_gap = Chart("frame gap", "mean error, px at 256x256", tried, errors, log_x=True)
@@ -160,20 +146,14 @@ def gaps(
 
 
 def speed(
-    points: int = 16,
+    points: Count = 16,
     masks: int = 1,
     zooms: int = 0,
-    model: OmitArgPrefixes[PredictorConfig] = PredictorConfig(),  # noqa: B008
-    json: Path | None = None,
+    model: PredictorConfig = PredictorConfig(),
+    json: Json = None,
     device: Device = "auto",
 ) -> None:
-    """Time the paper's ViT against the plain way of running it. On a laptop this takes about five minutes.
-
-    Args:
-        json: Write the figures here too.
-    """
-    require_at_least(1, points=points)
-    check_json(json)
+    """Time the paper's ViT against the plain way of running it. On a laptop this takes about five minutes."""
     if model.form != "vit":
         raise InputError("only the vit form has a plain way to be timed against")
     from counterflow.methods.cwm.timing import time_program

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import tyro
-from tyro.conf import OmitArgPrefixes, arg
+from tyro.conf import arg
 
 from counterflow.catalog import METHODS
 from counterflow.console.options import Command
@@ -48,8 +48,8 @@ def _command(name: str, method: Method, recipe: RecipeSpec, preset: str) -> Comm
         data: Paths,
         /,
         preset: Preset = "laptop",
-        run: OmitArgPrefixes[recipe.run] = default_run,  # type: ignore[name-defined]
-        config: OmitArgPrefixes[type(default_config)] = default_config,  # type: ignore[valid-type]
+        run: recipe.run = default_run,  # type: ignore[name-defined]
+        config: type(default_config) = default_config,  # type: ignore[valid-type]
     ) -> None:
         from counterflow.jobs.train import train_recipe
 

@@ -1,12 +1,12 @@
 """Train a classifier on mosi, w2rep, sdm or dinov2, with your own labels or masks."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from tyro.conf import arg
 
 from counterflow.catalog import load_backbone, load_classifier
-from counterflow.console.options import Command, Data, Device, check_output, require_at_least
+from counterflow.console.options import Command, Data, Device, at_least, check_output
 from counterflow.console.show import print_table, progress_bar
 from counterflow.media.folders import find_media, open_each
 from counterflow.media.writer import write_picture
@@ -20,20 +20,28 @@ if TYPE_CHECKING:
     from counterflow.transfer.fitting import Fitted
 
 Folder = Annotated[Path, arg(metavar="FOLDER")]
-Base = Annotated[str, arg(metavar="NAME|FILE", help="mosi, w2rep, sdm, dinov2, or a path to weights.")]
-Untrained = Annotated[bool, arg(help="Forget what the model learned first: the control.")]
 Out = Annotated[Path, arg(help="Write the classifier here, as .safetensors.")]
+
+
+class Base(NamedTuple):
+    model: Annotated[str, arg(metavar="NAME|FILE", help="mosi, w2rep, sdm, dinov2, or a path to weights.")]
+    untrained: Annotated[bool, arg(help="Forget what the model learned first: the control.")] = False
+    device: Device = "auto"
+
+    def load(self) -> "Backbone":
+        if self.untrained and self.model == "dinov2":
+            raise InputError("dinov2 comes pretrained, and has no untrained form here")
+        backbone = load_backbone(self.model, self.device)
+        return backbone.untrained() if self.untrained else backbone
 
 
 def fit(
     folder: Folder,
     /,
-    model: Base,
+    base: Base,
     out: Out = Path("classifier.safetensors"),
     split: Path | None = None,
-    finetune: int = 0,
-    untrained: Untrained = False,
-    device: Device = "auto",
+    finetune: Annotated[int, at_least(0)] = 0,
 ) -> None:
     """Learn to label clips or images, by a linear probe or by fine-tuning.
 
@@ -42,9 +50,8 @@ def fit(
         split: A table with columns path and split (train or test). Without it, a quarter is held out.
         finetune: Steps of fine-tuning before the linear probe. With --untrained, that is training from scratch.
     """
-    require_at_least(0, finetune=finetune)
-    check_output(out, [".safetensors"], [model])
-    if finetune and model == "dinov2":
+    check_output(out, [".safetensors"], [base.model])
+    if finetune and base.model == "dinov2":
         raise InputError("dinov2 is frozen, and cannot be fine-tuned")
 
     from counterflow.transfer.examples import find_examples
@@ -52,18 +59,12 @@ def fit(
 
     examples = find_examples(folder, split)
     with progress_bar("Learning") as progress:
-        fitted = fit_labels(_load(model, untrained, device), examples, finetune, progress)
+        fitted = fit_labels(base.load(), examples, finetune, progress)
     _report(fitted, "accuracy", out)
 
 
 def masks(
-    folder: Folder,
-    /,
-    model: Base,
-    out: Out = Path("masker.safetensors"),
-    generate: int = 0,
-    untrained: Untrained = False,
-    device: Device = "auto",
+    folder: Folder, /, base: Base, out: Out = Path("masker.safetensors"), generate: Annotated[int, at_least(0)] = 0
 ) -> None:
     """Learn to mark a mask, by a linear probe on each patch.
 
@@ -71,17 +72,16 @@ def masks(
         folder: It holds images or clips, each NAME.ext beside a NAME.mask.png of its middle frame.
         generate: Make this many masked clips from the folder's photographs and frames instead.
     """
-    require_at_least(0, generate=generate)
-    check_output(out, [".safetensors"], [model])
+    check_output(out, [".safetensors"], [base.model])
 
     from counterflow.data.training_data import read_test_split
     from counterflow.transfer.examples import drawn_masks, generated_masks
     from counterflow.transfer.fitting import fit_masks
 
-    base = _load(model, untrained, device)
-    split = read_test_split([folder], base.config.side, base.device) if generate else None
-    examples = generated_masks(base, split, generate) if split else drawn_masks(base, folder)
-    _report(fit_masks(base, examples), "intersection over union", out)
+    backbone = base.load()
+    split = read_test_split([folder], backbone.config.side, backbone.device) if generate else None
+    examples = generated_masks(backbone, split, generate) if split else drawn_masks(backbone, folder)
+    _report(fit_masks(backbone, examples), "intersection over union", out)
 
 
 def label(
@@ -97,7 +97,7 @@ def label(
         classifier: What fit or masks wrote.
         out: A .csv for labels, or a new folder for masks.
     """
-    if not (paths := [path for path in find_media(data) if not path.name.endswith(".mask.png")]):
+    if not (paths := [path for path in find_media(data).files if not path.name.endswith(".mask.png")]):
         raise InputError("found no clips or images to label")
 
     network = load_classifier(classifier, device)
@@ -123,14 +123,6 @@ def label(
         print(f"Wrote {out}")
     else:
         print_table("Labels", header, rows)
-
-
-def _load(model: str, untrained: bool, device: str) -> "Backbone":
-    if untrained and model == "dinov2":
-        raise InputError("dinov2 comes pretrained, and has no untrained form here")
-
-    backbone = load_backbone(model, device)
-    return backbone.untrained() if untrained else backbone
 
 
 def _report(fitted: "Fitted", measure: str, out: Path) -> None:

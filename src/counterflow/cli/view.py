@@ -4,8 +4,8 @@ from contextlib import closing
 from pathlib import Path
 
 from counterflow.catalog import check_model_name
-from counterflow.cli.models import Model
 from counterflow.console.options import Device, OneVideo
+from counterflow.jobs.model_options import Model
 from counterflow.tracks.points_file import read_points
 from counterflow.utils.errors import InputError
 from counterflow.utils.extras import require_extra

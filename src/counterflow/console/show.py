@@ -9,6 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import rich.progress
 from rich import box
 from rich.console import Console
@@ -77,9 +78,13 @@ def show_columns(title: str, columns: dict[str, dict[str, float]], json_path: Pa
         write_json(json_path, columns)
 
 
-def show_sheet(path: Path, rows: Sequence[Sequence[Panel]], height: int = 224) -> None:
-    write_picture(path, draw_sheet(rows, height))
+def show_picture(path: Path, rgb: np.ndarray) -> None:
+    write_picture(path, rgb)
     print(f"Wrote {path}")
+
+
+def show_sheet(path: Path, rows: Sequence[Sequence[Panel]], height: int = 224) -> None:
+    show_picture(path, draw_sheet(rows, height))
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -12,7 +12,7 @@ from counterflow.data.config import VideoConfig
 from counterflow.data.frame_buffer import FrameBuffer, load_frame_buffer, shard_shots
 from counterflow.data.labels import LabelCache
 from counterflow.data.video_dataset import Shot, VideoDataset
-from counterflow.media.folders import find_material
+from counterflow.media.folders import find_media
 from counterflow.media.images import PHOTO_SIDE, load_photos
 from counterflow.synth.dice import Dice
 from counterflow.synth.shapes import random_shapes
@@ -56,7 +56,7 @@ class TrainingData:
     def read(cls, paths: Sequence[Path], config: VideoConfig = VideoConfig(), needs_video: bool = False) -> Self:
         if not paths:
             raise InputError("name a folder of videos or photographs")
-        photos, videos = find_material(paths)
+        photos, videos = find_media(paths)
         if not videos and (needs_video or not photos):
             wanted = "videos" if photos else "videos or photographs"
             raise InputError(f"found no {wanted} in {', '.join(map(str, paths))}")
@@ -107,4 +107,4 @@ def read_test_split(paths: Sequence[Path], side: int, device: torch.device) -> D
 
 
 def read_photos(*paths: Path) -> Tensor:
-    return torch.from_numpy(load_photos(find_material(paths)[0], ", ".join(map(str, paths)) or "the data"))
+    return torch.from_numpy(load_photos(find_media(paths).images, ", ".join(map(str, paths)) or "the data"))

@@ -41,8 +41,7 @@ def cycle_consistency(model: MotionModel, frames: np.ndarray, xy: Tensor) -> Ten
         )
         warped.append(image[0].permute(1, 2, 0).round().clamp(0, 255).byte().numpy())
     restart = shown_at(end, 0)
-    returned, visible_again = (
-        part[-1] for part in track_frames(model, warped, first, restart.clamp(0 * middle, 2 * middle))
-    )
+    restart = restart.clamp(0 * middle, 2 * middle)
+    returned, visible_again = (part[-1] for part in track_frames(model, warped, first, restart))
     error = (returned - shown_at(xy, -1)).norm(dim=-1)
     return (error[:, None] < torch.tensor(THRESHOLDS) / 2).float().mean(1) * (visible & visible_again)

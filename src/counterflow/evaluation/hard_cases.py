@@ -64,14 +64,11 @@ def hard_clips(case: Case, photos: Tensor, count: int) -> Iterator[LabelledClip]
     for seed in range(count):
         rng = Dice(seed)
         camera = torch.cat([rng.direction() * case.pan / SIDE, torch.tensor([case.zoom, case.rotation]) / (FRAMES - 1)])
-        velocities, present = (
-            Velocities(camera[None], rng.direction(1) * case.object / SIDE),
-            torch.tensor([case.object > 0]),
-        )
+        velocities = Velocities(camera[None], rng.direction(1) * case.object / SIDE)
+        present = torch.tensor([case.object > 0])
         scene = RigidScenes(rng, photos, random_shapes(rng, 8), velocities, present, FRAMES, SIDE)
-        frames = (
-            (scene.render_clean()[0] - 128.0) * case.contrast + 128 + case.noise * rng.normal(FRAMES, SIDE, SIDE, 1)
-        )
+        frames = (scene.render_clean()[0] - 128.0) * case.contrast + 128
+        frames += case.noise * rng.normal(FRAMES, SIDE, SIDE, 1)
         query = torch.tensor(grid(POINTS_A_SIDE, SIDE, SIDE)).float()[None]
         xy, visible, _ = scene.trace(query, torch.zeros(query.shape[:2], dtype=torch.long))
         points, everywhere = (xy[0].transpose(0, 1) + 0.5) / SIDE, torch.ones(FRAMES, dtype=torch.bool)

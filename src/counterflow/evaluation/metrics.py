@@ -1,8 +1,11 @@
 """TAP-Vid's metrics (Doersch et al., 2022), and the two that Opt-CWM adds. Distances are at 256x256."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+
+Protocol = Literal["first", "strided", "gap"]
 
 RASTER = 256
 THRESHOLDS = (1, 2, 4, 8, 16)

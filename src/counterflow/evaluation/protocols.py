@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from counterflow.evaluation.config import Protocol
 from counterflow.evaluation.datasets import LabelledClip
-from counterflow.evaluation.metrics import RASTER, VideoScore, count_returns, score_video
+from counterflow.evaluation.metrics import RASTER, Protocol, VideoScore, count_returns, score_video
 from counterflow.media.video import StillSequence
 from counterflow.tracking.clip import track_clip
 from counterflow.tracking.model import MotionModel

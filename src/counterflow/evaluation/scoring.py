@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from counterflow.drawing.charts import Chart
-from counterflow.evaluation.config import Protocol
 from counterflow.evaluation.datasets import LabelledClip, LabelledPair
-from counterflow.evaluation.metrics import THRESHOLDS, VideoScore, summarise
+from counterflow.evaluation.metrics import THRESHOLDS, Protocol, VideoScore, summarise
 from counterflow.evaluation.protocols import score_clip
 from counterflow.tracking.model import MotionModel
 from counterflow.tracking.pairs import flow_pair
@@ -56,12 +55,5 @@ def score_flow(models: Mapping[str, MotionModel], pairs: Iterable[LabelledPair])
         for name, model in models.items():
             error = np.linalg.norm(flow_pair(model, pair.source, pair.target).uv - pair.uv, axis=-1)
             items[name].append({"name": pair.name, "EPE": float(error[np.isfinite(pair.uv).all(-1)].mean())})
-    return [
-        {
-            "protocol": "flow",
-            "model": name,
-            "scores": {"EPE": float(np.mean([i["EPE"] for i in rows]))},
-            "items": rows,
-        }
-        for name, rows in items.items()
-    ]
+    means = {name: {"EPE": float(np.mean([item["EPE"] for item in rows]))} for name, rows in items.items()}
+    return [{"protocol": "flow", "model": name, "scores": means[name], "items": items[name]} for name in items]

@@ -15,12 +15,10 @@ from counterflow.methods.cwm.spec import METHOD
 from counterflow.methods.cwm.training_config import MaskConfig, PredictorTraining, ProbeRun, ProbeTraining
 from counterflow.training.config import Run
 from counterflow.training.loop import BudgetSpent, Report
-from counterflow.utils.model_names import split_name, with_options
+from counterflow.utils.model_names import split_name
 
 Models = dict[str, CwmModel]
 
-TEST_SHARES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
-ZOOMS = (0, 1, 2, 3, 4)
 # Each kind of training mask, the share that it hides, and the shares hidden in its tests.
 TRAINING_MASKS: list[tuple[MaskKind, float, tuple[float, ...]]] = [
     ("tube", 0.55, (0.9,)),
@@ -52,19 +50,6 @@ def probes_masks_and_zooms(model: str, device: str) -> Models:
         for name, network in networks.items()
         for options in settings[name]
     }
-
-
-def hidden_shares(model: str, device: str) -> Models:
-    """Table 6."""
-    return {
-        f"{share:.0%} hidden": load_counterfactual(with_options(model, f"hidden={share}"), device)
-        for share in TEST_SHARES
-    }
-
-
-def zoom_counts(model: str, device: str) -> Models:
-    """Figure 6."""
-    return {f"zooms={count}": load_counterfactual(with_options(model, f"zooms={count}"), device) for count in ZOOMS}
 
 
 def training_masks(

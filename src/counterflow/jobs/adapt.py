@@ -20,7 +20,7 @@ from counterflow.data.training_data import TrainingData
 from counterflow.data.video_dataset import VideoDataset
 from counterflow.evaluation.cycle import cycle_consistency
 from counterflow.jobs.labelling import label_shot, sample_salient_points
-from counterflow.media.folders import find_videos
+from counterflow.media.folders import find_media
 from counterflow.methods.fast.config import ADAPTING
 from counterflow.methods.fast.recipe import TrackerRecipe
 from counterflow.methods.fast.spec import METHOD
@@ -67,7 +67,9 @@ def adapt(
         return share
 
     original, teacher = METHOD.load(model), load_model(model, device)
-    videos = VideoDataset(find_videos(paths), config, SHOT_FRAMES, hold_out_every=HOLD_OUT_EVERY)
+    videos = VideoDataset(
+        find_media(paths, frame_folders=True).videos, config, SHOT_FRAMES, hold_out_every=HOLD_OUT_EVERY
+    )
     for shots in (videos.val_shots, videos.train_shots):
         random.Random(0).shuffle(shots)  # there may be time for only some of them
 

@@ -13,9 +13,11 @@ from typing import Literal, NamedTuple
 from counterflow.jobs.pool import map_in_workers
 from counterflow.jobs.records import Record, checksum, legacy_stamp, settings_checksum, stamp, video_files
 from counterflow.jobs.track import Request
+from counterflow.media.folders import CLIP_SUFFIXES, files_under, find_media, summary
+from counterflow.media.images import image_files
 from counterflow.utils.errors import InputError
 from counterflow.utils.files import atomic_path, check_outputs
-from counterflow.utils.progress import Progress
+from counterflow.utils.progress import Progress, log
 from counterflow.utils.torchrun import ranks
 
 RECORDS = ".counterflow"  # in the output folder
@@ -26,6 +28,25 @@ class Task(NamedTuple):
     video: Path
     out: Path
     record: Path
+
+
+def name_videos(paths: Sequence[Path], into_folder: bool) -> dict[Path, Path]:
+    """Each of several videos, with its path from the folder that was named. Nothing, if `paths` are just one."""
+    if not into_folder and all(path.is_file() or not path.exists() for path in paths):
+        if len(paths) == 1 or len(image_files(paths)) == len(paths):
+            return {}
+    elif not into_folder and len(paths) == 1 and (not paths[0].is_dir() or image_files(paths[0].iterdir())):
+        if paths[0].is_dir() and (videos := [f for f in files_under(paths[0]) if f.suffix.lower() in CLIP_SUFFIXES]):
+            log.warning("skipping %s: %s is read as frames, since --out is not a folder", summary(videos), paths[0])
+        return {}  # a folder of frames
+    clips = {
+        video: video.relative_to(path) if video != path else Path(path.resolve().name)
+        for path in paths
+        for video in find_media([path], frame_folders=True).videos
+    }
+    if not clips:
+        raise InputError(f"found no videos or images in {', '.join(map(str, paths))}")
+    return clips
 
 
 def plan_tasks(videos: dict[Path, Path], out: Path, suffix: str) -> list[Task]:

@@ -18,12 +18,7 @@ from counterflow.utils.progress import Progress, reporting
 
 
 def measure_speed(
-    video: Path,
-    models: Sequence[str],
-    points: int,
-    rounds: int,
-    device: str,
-    progress: Progress | None = None,
+    video: Path, models: Sequence[str], points: int, rounds: int, device: str, progress: Progress | None = None
 ) -> list[dict[str, Any]]:
     """For each model, the median frames per second over `rounds`, and its peak memory in MB."""
     loaded = {name: load_model(name, device) for name in models}
@@ -41,12 +36,7 @@ def measure_speed(
             with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
                 memory[name] = process.submit(_peak_megabytes, video, name, points, device).result()
     return [
-        {
-            "model": name,
-            "fps": statistics.median(fps),
-            "fps_by_round": fps,
-            "peak_mb": memory.get(name, math.nan),
-        }
+        {"model": name, "fps": statistics.median(fps), "fps_by_round": fps, "peak_mb": memory.get(name, math.nan)}
         for name, fps in rates.items()
     ]
 

@@ -43,15 +43,13 @@ def counterfactual_panels(name: str, model: CwmModel, source: np.ndarray, target
     (stages,) = model.stages(*frames, torch.tensor(point, device=model.device))
     found, (size, corners, clean_pass, outcome, _) = model.conclude(stages, frames[1]), stages[-1]
     scale = np.array([shape.side / size[1], shape.side / size[0]])
-    query, answer = (
-        (np.stack([point[0], found.numpy()[0][0]]) - corners[0].cpu().numpy() + 0.5) * scale - 0.5
-    ).tolist()
+    in_crops = np.stack([point[0], found.numpy().xy[0]]) - corners[0].cpu().numpy()
+    query, answer = ((in_crops + 0.5) * scale - 0.5).tolist()
     shown = ~mask_pixels(clean_pass.hidden[0, 0, 1], shape.patch)
     revealed = denormalise(clean_pass.pairs[0, 1]) * shown
     clean, heat = outcome.clean[0, 0] + revealed, outcome.heat((shape.side, shape.side))[0].cpu().numpy()
-    caption, colour = (
-        ("Found at {:.1f}, {:.1f}", FOUND) if found.visible[0] else ("Hidden, near {:.0f}, {:.0f}", HIDDEN)
-    )
+    caption = "Found at {:.1f}, {:.1f}" if found.visible[0] else "Hidden, near {:.0f}, {:.0f}"
+    colour = FOUND if found.visible[0] else HIDDEN
     return [
         Panel(f"Frame 0, {name}", _rgb(denormalise(outcome.probed_source[0, 0])), [Ring(query)]),
         Panel("Revealed of frame 1", _rgb(revealed)),

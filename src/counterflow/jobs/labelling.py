@@ -15,7 +15,7 @@ from counterflow.data.training_data import TrainingData, read_photos
 from counterflow.data.video_dataset import VideoDataset
 from counterflow.jobs.distill_spec import DistillRun
 from counterflow.layers.sampling import is_inside
-from counterflow.media.folders import find_videos
+from counterflow.media.folders import find_media
 from counterflow.methods.spec import fingerprint
 from counterflow.synth.dice import Dice
 from counterflow.tracking.clip import track_frames
@@ -35,7 +35,7 @@ def label_videos(paths: Sequence[Path], run: DistillRun) -> TrainingData:
     given, (length, step, count) = run.labelling, (2, 5, 32) if teacher.costly_points else (32, 1, 256)
     plan = given.shot_frames or length, given.frame_step or step, given.points or count, given.tolerance
     shot_frames, frame_step, points, tolerance = plan
-    videos = VideoDataset(find_videos(paths), run.videos, shot_frames, frame_step)
+    videos = VideoDataset(find_media(paths, frame_folders=True).videos, run.videos, shot_frames, frame_step)
     cache = LabelCache(run.labels or run.out / "labels", f"{fingerprint(run.teacher, METHODS)} {plan}")
     shots = videos.shots[ranks().rank :: ranks().world_size]
     with progress_bar("Labelling") as progress:
@@ -53,9 +53,8 @@ def label_shot(teacher: MotionModel, frames: np.ndarray, points: int, max_error:
     time = torch.arange(len(frames))[:, None]
     last_seen = (visible * time).amax(0)
     end = xy[last_seen, torch.arange(len(start))]
-    back_xy, back_visible = (
-        part.flip(0) for part in track_frames(teacher, frames[::-1], len(frames) - 1 - last_seen, end)
-    )
+    backward = track_frames(teacher, frames[::-1], len(frames) - 1 - last_seen, end)
+    back_xy, back_visible = (part.flip(0) for part in backward)
 
     cycle_error = (xy - back_xy).norm(dim=-1)
     consistent = visible & back_visible & (cycle_error < max_error)

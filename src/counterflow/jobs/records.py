@@ -73,20 +73,11 @@ def stamp(request: Request, video: Path) -> str:
 
 def legacy_stamp(request: Request, video: Path) -> str | None:
     """The stamp that version 0.1.0 wrote, unless `request` uses a newer option. The text must never change."""
-    fields = {
-        "typed": request.typed,
-        "points": request.points,
-        "grid": request.grid,
-        "auto": request.auto,
-        "mask": request.mask,
-        "start": request.start,
-        "stop": request.stop,
-        "backward": request.backward,
-        "fps": request.fps,
-        "format": request.format,
-        "model": request.model,
-    }
-    if len(_options(request)) > sum(value is not None for value in fields.values()):
+    fields: dict[str, object] = {"typed": request.queries}
+    fields |= {name: vars(request)[name] for name in ("points", "grid", "auto", "mask")}
+    fields |= dict(zip(("start", "stop"), request.span, strict=True))
+    fields |= {name: vars(request)[name] for name in ("backward", "fps", "format", "model")}
+    if _options(request).keys() - {*fields, "point", "frames"}:
         return None
     options = ", ".join(f"{name}={value!a}" for name, value in fields.items())
     files = file_identity(sorted(video.iterdir()) if video.is_dir() else [video])

@@ -19,12 +19,7 @@ from counterflow.utils.progress import Progress, reporting
 
 
 def write_video_flow(
-    model: MotionModel,
-    video: Video,
-    folder: Path | None,
-    suffix: str,
-    render: Path | None,
-    progress: Progress | None,
+    model: MotionModel, video: Video, folder: Path | None, suffix: str, render: Path | None, progress: Progress | None
 ) -> None:
     """Write a file for each pair into a new `folder`, and a colour-wheel video to `render`."""
     if video.expected_frames < 2:

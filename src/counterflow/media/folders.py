@@ -4,9 +4,8 @@ import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from counterflow.media.images import IMAGE_SUFFIXES, has_several_pages, image_files
 from counterflow.media.sources import open_video
@@ -29,6 +28,15 @@ SIDECAR_SUFFIXES = {
     *(".m4a", ".md", ".mp3", ".npz", ".pdf", ".pickle", ".pkl", ".py", ".safetensors", ".sh", ".slp", ".srt", ".ssa"),
     *(".toml", ".tsv", ".txt", ".vtt", ".wav", ".xlsx", ".xml", ".yaml", ".yml"),
 }
+
+
+class Media(NamedTuple):
+    images: list[Path]
+    videos: list[Path]
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(self.images + self.videos)
 
 
 def files_under(path: Path) -> list[Path]:
@@ -57,8 +65,11 @@ def files_under(path: Path) -> list[Path]:
     return sorted(file for file in files if file.is_file() or _is_unreadable(file))
 
 
-def find_material(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
-    """The single images and the videos that `paths` are, or hold at any depth. A stack or animation is a video."""
+def find_media(paths: Sequence[Path], frame_folders: bool = False) -> Media:
+    """The single images and the videos that `paths` are, or hold at any depth. A stack or animation is a video.
+
+    With `frame_folders`, every image is a frame, and a folder of them with no video beside them is a video too.
+    """
     images, videos = [], []
     for path in paths:
         files = files_under(path)
@@ -72,40 +83,16 @@ def find_material(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
             elif suffix not in SIDECAR_SUFFIXES:
                 unknown.setdefault(suffix, []).append(file)
         for group in unknown.values():
-            log.warning("skipping %s: not a known kind of video. If it is one, give it by itself", _summary(group))
-    return list(dict.fromkeys(images)), list(dict.fromkeys(videos))
-
-
-def find_videos(paths: Sequence[Path]) -> list[Path]:
-    """The videos among `paths`, where a folder of images with no video beside them is one too."""
-    images, videos = find_material(paths)
+            log.warning("skipping %s: not a known kind of video. If it is one, give it by itself", summary(group))
+    images, videos = list(dict.fromkeys(images)), list(dict.fromkeys(videos))
+    if not frame_folders:
+        return Media(images, videos)
     if lone := set(images) & set(paths):
         raise InputError(f"{min(lone)} is one picture, and no video: give the folder of the frames")
     counts, with_videos = Counter(image.parent for image in images), {video.parent for video in videos}
-    for folder in sorted(with_videos):
-        if counts[folder] > 1:
-            log.warning("skipping %d images in %s: frames need a folder with no video in it", counts[folder], folder)
-    return videos + sorted(counts.keys() - with_videos)
-
-
-def find_clips(paths: Sequence[Path], into_folder: bool) -> dict[Path, Path]:
-    """Each of several videos, with its path from the folder that was named. Nothing, if `paths` are just one."""
-    if not into_folder and all(path.is_file() or not path.exists() for path in paths):
-        if len(paths) == 1 or len(image_files(paths)) == len(paths):
-            return {}
-    elif not into_folder and len(paths) == 1 and (not paths[0].is_dir() or image_files(paths[0].iterdir())):
-        beside = files_under(paths[0]) if paths[0].is_dir() else []
-        if videos := [file for file in beside if file.suffix.lower() in CLIP_SUFFIXES]:
-            log.warning("skipping %s: %s is read as frames, since --out is not a folder", _summary(videos), paths[0])
-        return {}  # a folder of frames
-    clips = {
-        video: video.relative_to(path) if video != path else Path(path.resolve().name)
-        for path in paths
-        for video in find_videos([path])
-    }
-    if not clips:
-        raise InputError(f"found no videos or images in {', '.join(map(str, paths))}")
-    return clips
+    for folder in sorted(folder for folder in with_videos if counts[folder] > 1):
+        log.warning("skipping %d images in %s: frames need a folder with no video in it", counts[folder], folder)
+    return Media([], videos + sorted(counts.keys() - with_videos))
 
 
 def _is_unreadable(path: Path) -> bool:
@@ -119,7 +106,7 @@ def _is_stack(path: Path) -> bool:
     return False
 
 
-def _summary(files: list[Path]) -> str:
+def summary(files: list[Path]) -> str:
     return f"{files[0]} and {len(files) - 1} more" if len(files) > 1 else str(files[0])
 
 
@@ -128,8 +115,3 @@ def open_each(paths: Iterable[Path], use: Callable[[Video], Result]) -> Iterator
     for path in paths:
         with skipping(path):
             yield path, use(open_video(path))
-
-
-def find_media(paths: Iterable[Path]) -> list[Path]:
-    """Every image and video among `paths`, each an item of its own."""
-    return sorted(chain(*find_material(paths)))

@@ -24,22 +24,14 @@ def lazy(name: str) -> Callable[..., Any]:
     return lambda *args, **options: resolve_name(name)(*args, **options)
 
 
-@dataclass(frozen=True, kw_only=True)
-class RecipeSpec:
+class RecipeSpec(NamedTuple):
     """One `counterflow train` command."""
 
-    about: str
     presets: Mapping[str, Any]
-    build: Callable[[Any, Sequence[Path], Any], "Recipe"]  # from a config, the data's paths and the `run`
+    build: Callable[..., "Recipe"]  # from a config, the data's paths and the `run`
+    about: str = ""
     run: type[Run] = Run
     adapt_init: Callable[[Any, Any], "nn.Module"] = lambda network, config: network  # the weights of `--init`
-
-
-class Student(NamedTuple):
-    """What `counterflow train distill --student KIND` trains."""
-
-    presets: Mapping[str, Any]
-    build: Callable[[Any, Any], "Recipe"]  # from a config and labelled `TrainingData`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +46,7 @@ class Method:
     motion_model: Callable[..., "MotionModel"] | None = None  # from the network and a device
     takes_options: bool = False  # `motion_model` then also gets those after the name, and `load_model`
     recipes: Mapping[str, RecipeSpec] = field(default_factory=dict)
-    student: Student | None = None
+    student: RecipeSpec | None = None  # for `train distill`: `build` gets a config and labelled `TrainingData`
     commands: str | None = None  # a module with `COMMANDS`, which become `counterflow KIND ...`
 
     @property

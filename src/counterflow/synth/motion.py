@@ -77,11 +77,9 @@ def random_motion(rng: Dice, times: Tensor, centre: Tensor, radius: Tensor, atta
     axes = _rotation(rng.uniform(0, math.tau, scenes, layers, 1, 1))
     pose = _rotation(angle) @ axes @ torch.diag_embed(stretch.exp()) @ axes.mT
 
-    camera_moves = rng.chance(0.8, scenes, 1, 1, 1)
-    camera = (
-        _rotation(swing(0.005, 0.15, 1, 1) * camera_moves) * (swing(0.01, 0.25, 1, 1) * camera_moves).exp()[..., None]
-    )
-    origin = (camera @ place[..., None])[..., 0] + middle + reach * swing(0.05, 0.3, 2, 1) * camera_moves
+    handheld = rng.chance(0.8, scenes, 1, 1, 1)
+    camera = _rotation(swing(0.005, 0.15, 1, 1) * handheld) * (swing(0.01, 0.25, 1, 1) * handheld).exp()[..., None]
+    origin = (camera @ place[..., None])[..., 0] + middle + reach * swing(0.05, 0.3, 2, 1) * handheld
 
     waves = (2, scenes, layers, 1)
     frequency = rng.log_uniform(0.8, 7, *waves, 1) / radius[:, :, None, None]

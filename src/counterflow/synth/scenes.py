@@ -167,9 +167,8 @@ class Scenes:
         """Give each layer of `colour` [B,L,T,3,P] a contrast, a cast and a brightness that changes."""
         rng, each = self.rng, (*colour.shape[:2], 1, 1, 1)
         contrast = rng.log_uniform(0.25, 4, *each).clamp(max=1.1)
-        contrast = (
-            contrast * (rng.log_uniform(0.02, 0.4, *each) * smooth_noise(rng, self.times, each[1], 1)[..., None]).exp()
-        )
+        flicker = rng.log_uniform(0.02, 0.4, *each) * smooth_noise(rng, self.times, each[1], 1)[..., None]
+        contrast = contrast * flicker.exp()
         plain = rng.uniform(0, 1, *each) + 0.1 * rng.normal(*each[:3], 3, 1)
         shading = rng.log_uniform(0.01, 0.3, *each) * smooth_noise(rng, self.times, each[1], 1)[..., None]
         gain = (shading + 0.12 * rng.normal(*each[:3], 3, 1) + rng.uniform(-0.4, 0.3, *each)).exp()

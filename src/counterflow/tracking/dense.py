@@ -65,10 +65,8 @@ def upsample_matches(source: np.ndarray, target: np.ndarray, on_grid: Tensor) ->
         photometric_error = F.avg_pool2d(
             (warp(after, answer[None, :2].permute(0, 2, 3, 1)) - before).abs().mean(1), 3, 1, 1
         )[0]
-        cost = (
-            photometric_error.clamp(max=MAX_PHOTOMETRIC_ERROR) / PHOTOMETRIC_SCALE
-            + (answer[4:] - before[0]).abs().mean(0) / COLOUR_SCALE
-        )
+        colour_distance = (answer[4:] - before[0]).abs().mean(0)
+        cost = photometric_error.clamp(max=MAX_PHOTOMETRIC_ERROR) / PHOTOMETRIC_SCALE + colour_distance / COLOUR_SCALE
         weight = near_y[:, None] * near_x * (-cost).exp() / (answer[3] + 0.1)
         total.addcmul_(weight, answer[:4])
         weights += weight

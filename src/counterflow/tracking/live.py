@@ -81,7 +81,7 @@ class LiveTracker:
             encoded = self.model.encode(rgb) if encoded is None else encoded
             found = self.model.follow(self._memory, self._encoded, encoded, (height, width))
             self._rgb, self._encoded = rgb, encoded
-            return Matches(*found.numpy())
+            return found.numpy()
 
     def absorb(self, other: "LiveTracker") -> None:
         """Take over the points of a tracker whose last frame was the same. They get new ids."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -10,28 +10,25 @@ from torch import Tensor
 
 from counterflow.layers.sampling import is_inside
 from counterflow.tracking.dense import match_grid, plan_grids, upsample_matches
+from counterflow.tracks.results import Matches
 
 Encoded = TypeVar("Encoded")
 Memory = dict[str, Any]  # tensors or arrays that a model keeps about its points, which run along the first axis
 
 
-class Found(NamedTuple):
-    """Where points are, in the user's pixels."""
+class Found(Matches[Tensor]):
+    """Matches as a model gives them: tensors, in the user's pixels."""
 
-    xy: Tensor  # [...,2]
-    visible: Tensor  # bool
-    error: Tensor  # expected, in pixels
-
-    def numpy(self) -> list[np.ndarray]:
+    def numpy(self) -> Matches[np.ndarray]:
         """Copies, since a model may go on using its tensors."""
-        return [part.cpu().numpy().copy() for part in self]
+        return Matches(*(part.cpu().numpy().copy() for part in self))
 
 
 class MotionModel(ABC, Generic[Encoded]):
     """Implement `encode` and `match`, and tracking and flow follow. No answer may depend on other points."""
 
     device = torch.device("cpu")
-    flow_points = 40_000  # at most, on the finer grid backward `flow`
+    flow_points = 40_000  # at most, on the finer grid behind `flow`
     costly_points = False  # each takes passes of its own, so as a teacher it labels few
 
     def expect(self, matches: int) -> None:

@@ -18,7 +18,7 @@ def match_pair(model: MotionModel, source: np.ndarray, target: np.ndarray, xy: n
     model.expect(len(xy))
     with inference(model.device):
         points = torch.tensor(xy, device=model.device)
-        return Matches(*model.match(model.encode(source), model.encode(target), points).numpy())
+        return model.match(model.encode(source), model.encode(target), points).numpy()
 
 
 def flow_pair(model: MotionModel, source: np.ndarray, target: np.ndarray) -> Flow:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,28 +17,30 @@ from counterflow.utils.files import PathLike, suffix_among
 if TYPE_CHECKING:
     import pandas
 
+Array = TypeVar("Array", bound=Any)  # NumPy's for users, and torch's inside a model
 
-@dataclass(frozen=True)
-class Matches:
-    """N points in one frame. Inside the library, any array of answers."""
 
-    xy: np.ndarray  # float32 [N,2]
-    visible: np.ndarray  # bool [N]
-    error: np.ndarray  # float32 [N], expected, in pixels
+class Matches(NamedTuple, Generic[Array]):
+    """N points in one frame. Inside the library, any array of them."""
 
-    @classmethod
-    def blank(cls, *shape: int) -> "Matches":
-        return cls(np.full((*shape, 2), np.nan, np.float32), np.zeros(shape, bool), np.full(shape, np.nan, np.float32))
+    xy: Array  # float32 [N,2]
+    visible: Array  # bool [N]
+    error: Array  # float32 [N], expected, in pixels
 
-    @classmethod
-    def exact(cls, xy: np.ndarray) -> "Matches":
-        return cls(xy, np.ones(xy.shape[:-1], bool), np.zeros(xy.shape[:-1], np.float32))
+    @staticmethod
+    def blank(*shape: int) -> "Matches[np.ndarray]":
+        xy, error = (np.full(size, np.nan, np.float32) for size in ((*shape, 2), shape))
+        return Matches(xy, np.zeros(shape, bool), error)
+
+    @staticmethod
+    def exact(xy: np.ndarray) -> "Matches[np.ndarray]":
+        return Matches(xy, np.ones(xy.shape[:-1], bool), np.zeros(xy.shape[:-1], np.float32))
 
     def at(self, index: Any) -> "Matches":
-        return Matches(self.xy[index], self.visible[index], self.error[index])
+        return Matches(*(part[index] for part in self))
 
     def put(self, index: Any, found: "Matches") -> None:
-        self.xy[index], self.visible[index], self.error[index] = found.xy, found.visible, found.error
+        self.xy[index], self.visible[index], self.error[index] = found
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,7 @@ class Tracks(TrackData):
 
     @classmethod
     def blank(cls, frames: int, points: Points, size: tuple[int, int] | None) -> "Tracks":
-        found = Matches.blank(frames, len(points))
-        return cls(found.xy, found.visible, found.error, np.full(frames, np.nan), points, size)
+        return cls(*Matches.blank(frames, len(points)), np.full(frames, np.nan), points, size)
 
     @classmethod
     def load(cls, path: PathLike) -> "Tracks":

@@ -28,8 +28,7 @@ class LoopConfig:
 
     def __post_init__(self) -> None:
         for name in ("steps", "minutes", "learning_rate", "warmup_steps", "save_every"):
-            value = getattr(self, name)
-            if value is not None and not value > 0:
+            if (value := getattr(self, name)) is not None and not value > 0:
                 raise ConfigError(f"{name} must be above 0, not {value}")
 
 

@@ -38,9 +38,8 @@ class Backbone(nn.Module, ABC):
     def augment(self, rng: Dice, prepared: Tensor) -> Tensor:
         """The clips, randomly shifted. Never mirrored, since a label may be a direction."""
         side = prepared.shape[2]
-        x, y = (
-            rng.index(2 * (side // MAX_SHIFT_DIVISOR) + 1, 2, len(prepared), 1) - side // MAX_SHIFT_DIVISOR
-        ).unbind()
+        reach = side // MAX_SHIFT_DIVISOR
+        x, y = (rng.index(2 * reach + 1, 2, len(prepared), 1) - reach).unbind()
         cells = torch.arange(side, device=prepared.device)
         moved = prepared.take_along_dim((cells + y).clamp(0, side - 1)[:, None, :, None, None], 2)
         return moved.take_along_dim((cells + x).clamp(0, side - 1)[:, None, None, :, None], 3)

@@ -54,9 +54,8 @@ class Classifier(nn.Module):
 
     def mask_video(self, video: Video) -> np.ndarray:
         """uint8 [H,W]: white on the mask of the middle frame."""
-        return (
-            255 * self.mask(self.backbone.prepare_video(video)[None], video.height, video.width)[0].byte().cpu().numpy()
-        )
+        mask = self.mask(self.backbone.prepare_video(video)[None], video.height, video.width)[0]
+        return 255 * mask.byte().cpu().numpy()
 
     def describe(self) -> dict[str, Any]:
         return {"kind": self.backbone.kind, "backbone": asdict(self.backbone.config), "head": asdict(self.config)}

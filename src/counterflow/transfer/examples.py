@@ -49,7 +49,7 @@ def find_examples(folder: Path, split: Path | None) -> dict[Path, Example]:
 
 def _split_by_chance(folder: Path) -> dict[Path, Example]:
     classes = defaultdict(list)
-    for path in find_media([folder]):
+    for path in find_media([folder]).files:
         if len(path.relative_to(folder).parts) > 2 and image_files([path]):
             raise InputError(
                 f"{path.parent} may be one clip's frames, or separate images: list the examples in --split"
@@ -91,7 +91,7 @@ def drawn_masks(backbone: Backbone, folder: Path) -> Iterator[tuple[Tensor, Tens
         small = F.interpolate(torch.tensor(np.float32(mask))[None, None], backbone.config.side, mode="area")
         return backbone.prepare_video(video).cpu(), small[0, 0] > 0.5
 
-    masked = (path for path in find_media([folder]) if path.with_suffix(MASK_ENDING).exists())
+    masked = (path for path in find_media([folder]).files if path.with_suffix(MASK_ENDING).exists())
     return (pair for _, pair in open_each(masked, read))
 
 

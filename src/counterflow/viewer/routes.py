@@ -30,17 +30,9 @@ def make_routes(bench: Workbench) -> list[BaseRoute]:
     }
 
     def about(_: Request) -> Response:
-        facts = {
-            "name": Path(video.name).name,
-            "width": video.width,
-            "height": video.height,
-            "hasClock": bool(video.fps),
-        }
-        facts |= {
-            "work": bench.store.path.name,
-            "formats": {name: [one.title, one.suffix] for name, one in FORMATS.items()},
-        }
-        return JSONResponse(facts)
+        facts = {"name": Path(video.name).name, "width": video.width, "height": video.height}
+        formats = {name: [one.title, one.suffix] for name, one in FORMATS.items()}
+        return JSONResponse(facts | {"hasClock": bool(video.fps), "work": bench.store.path.name, "formats": formats})
 
     def times(_: Request) -> Response:
         return Response(video.times().astype("<f8").tobytes())
@@ -77,17 +69,13 @@ def make_routes(bench: Workbench) -> list[BaseRoute]:
         if not found.visible:
             raise InputError("The point is not visible on this frame.")
         target = min(source + PROBE_GAP, last) if source < last else max(source - PROBE_GAP, 0)
-        pair = pick_frames(video, sorted([source, target]), (video.width, video.height))[
-            :: 1 if source < target else -1
-        ]
+        pair = pick_frames(video, sorted([source, target]), (video.width, video.height))
+        first, second = pair if source < target else pair[::-1]
         model = load_counterfactual("cwm-small", bench.device)
         with inference(model.device):
-            probed, revealed, *rest = counterfactual_panels("", model, pair[0], pair[1], found.xy.tolist())
-        panels = [
-            probed._replace(caption=f"Frame {source}, probed"),
-            revealed._replace(caption=f"Revealed of {target}"),
-            *rest,
-        ]
+            panels = counterfactual_panels("", model, first, second, found.xy.tolist())
+        captions = f"Frame {source}, probed", f"Revealed of {target}"
+        panels[:2] = (panel._replace(caption=caption) for panel, caption in zip(panels, captions, strict=False))
         return Response(as_jpeg(draw_sheet([panels[at : at + 2] for at in (0, 2, 4)], 170)), media_type="image/jpeg")
 
     def export(request: Request) -> Response:

@@ -121,11 +121,9 @@ class Workbench:
                 self._workers = [threading.Thread(target=self._run_worker, args=(way,), daemon=True) for way in (1, -1)]
                 for worker in self._workers:
                     worker.start()
-            status = {"revision": self.revision, "paused": self.paused, "failure": self.failure}
-            status |= {
-                "done": sum(min(segment.known, segment.needed) - 1 for segment in segments),
-                "total": sum(segment.needed - 1 for segment in segments),
-            }
+            status: dict[str, Any] = {"revision": self.revision, "paused": self.paused, "failure": self.failure}
+            status["done"] = sum(min(segment.known, segment.needed) - 1 for segment in segments)
+            status["total"] = sum(segment.needed - 1 for segment in segments)
             status |= {"canUndo": document.done > 0, "canRedo": document.done < len(document.edits)}
             if known_revision != self.revision:
                 status["points"] = [{"id": id_, **point._asdict()} for id_, point in document.points.items()]
@@ -164,7 +162,7 @@ class Workbench:
         with self.lock:
             points = as_points({point.name: point.anchors for point in self.document.points.values()})
             found = self.window(0, self.cache.length)[1]
-        tracks = Tracks(found.xy, found.visible, found.error, self.video.times(), points, None)
+        tracks = Tracks(*found, self.video.times(), points, None)
         tracks.set_video(self.video)
         return tracks
 

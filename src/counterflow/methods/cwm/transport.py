@@ -137,10 +137,8 @@ class TransportPredictor(Predictor):
             source_descriptors, target_descriptors = F.normalize(
                 self.looks[level](features[level]), dim=-1, eps=1e-4
             ).chunk(2)
-            volume, pixels = (
-                correlation_volume(target_descriptors, source_descriptors),
-                Pixels.shrunk(frames, shown, 2 << level),
-            )
+            volume = correlation_volume(target_descriptors, source_descriptors)
+            pixels = Pixels.shrunk(frames, shown, 2 << level)
             state, flow = target, torch.zeros_like(target[..., :2], dtype=torch.float32)
             if rounds:
                 state = target + resize_maps(self.descend[level](rounds[-1].state), *target.shape[1:3])
@@ -163,7 +161,7 @@ def _copies(source: Tensor, start: Tensor) -> Tensor:
 
 
 def _laplacian(flow: Tensor) -> Tensor:
-    """Flow less its neighbours' mean, which is zero within the border for any steady exchange or zoom."""
+    """Flow less its neighbours' mean, which is zero within the border for any uniform rotation or zoom."""
     planes = flow.permute(0, 3, 1, 2)
     return flow - F.avg_pool2d(F.pad(planes, [1] * 4, mode="replicate").contiguous(), 3, 1).permute(0, 2, 3, 1)
 

@@ -28,7 +28,7 @@ class Decoder(Transformer):
 
 
 class VitPredictor(Predictor):
-    shortcuts = True  # the benchmark exchanges them off, to time the plain way
+    shortcuts = True  # the benchmark turns them off, to time the plain way
 
     def __init__(self, config: PredictorConfig) -> None:
         super().__init__()

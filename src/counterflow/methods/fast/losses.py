@@ -37,10 +37,8 @@ def point_losses(stages: StageOutputs, target_xy: Tensor, visible: Tensor, toler
         confidence.append(bce(step.confidence, visible & (distance(step.xy) < size)))
     refinement = [(distance(xy) / 0.2).log1p() for xy in stages.refinements]
     estimate = stages.estimate
-    weight, error = (
-        torch.where(visible, 1.0, HIDDEN_WEIGHT) * (tolerance < MAX_TOLERANCE),
-        distance(estimate.xy).detach(),
-    )
+    weight = torch.where(visible, 1.0, HIDDEN_WEIGHT) * (tolerance < MAX_TOLERANCE)
+    error = distance(estimate.xy).detach()
     losses = {
         "search": weight * torch.stack(search).mean(0),
         "promise": 0.6 * torch.stack(confidence).mean(0),

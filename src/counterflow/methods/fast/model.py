@@ -65,7 +65,7 @@ class FastModel(MotionModel[EncodedFrame]):
         traces = [self._start(frame, points) for points in self._chunks(xy)]
         track = TrackState(*map(torch.cat, zip(*traces, strict=True)))
         blank = {name: xy.new_zeros(len(xy)) for name in ("phase", "frames_hidden", "visibility", "log_error")}
-        return track._asdict() | blank | {"last_visible_xy": track.xy.clone()}
+        return track._asdict() | blank | {"last_seen": track.xy.clone()}
 
     def follow(self, memory: Memory, previous: EncodedFrame, frame: EncodedFrame, size: tuple[int, int]) -> Found:
         # Each point keeps time from its own query, so that its track cannot depend on the others.
@@ -76,27 +76,23 @@ class FastModel(MotionModel[EncodedFrame]):
             chunks = self._chunks(active.nonzero()[:, 0])
             parallel_map(partial(self._follow_some, memory, frame.pyramid), chunks, self.device)
         found = _found(Estimate(*(memory[name] for name in Estimate._fields)), frame)
-        memory["phase"], memory["frames_hidden"] = (
-            (memory["phase"] + 1) % RETRY_EVERY,
-            (memory["frames_hidden"] + 1) * ~found.visible,
-        )
+        memory["phase"] = (memory["phase"] + 1) % RETRY_EVERY
+        memory["frames_hidden"] = (memory["frames_hidden"] + 1) * ~found.visible
         return found
 
     def _follow_some(self, memory: Memory, pyramid: Pyramid, points: Tensor) -> None:
         track = TrackState(*(memory[name] for name in TrackState._fields)).select(points)
-        phase, frames_hidden, last_visible_xy = (
-            memory[name][points] for name in ("phase", "frames_hidden", "last_visible_xy")
-        )
+        phase, frames_hidden, last_seen = (memory[name][points] for name in ("phase", "frames_hidden", "last_seen"))
         guess = track.xy + track.velocity
         estimate = _with_history(self._locate(track, pyramid, guess, phase == 0), guess, frames_hidden, pyramid)
         trusting = estimate._replace(log_error=estimate.log_error + math.log(DRIFT_SCALE))
         new = estimate._asdict() | self.network.advance(track, trusting, pyramid, _zeros(points))._asdict()
         # A point that is found again came from where it was last seen, and did not leap from its guess.
         shows = (estimate.visibility > VISIBLE_LOGIT)[:, None]
-        velocity = (estimate.xy - last_visible_xy) * (estimate.visibility.sigmoid() / (frames_hidden + 1))[:, None]
+        velocity = (estimate.xy - last_seen) * (estimate.visibility.sigmoid() / (frames_hidden + 1))[:, None]
         new |= {
             "velocity": velocity.where(shows, new["velocity"]),
-            "last_visible_xy": estimate.xy.where(shows, last_visible_xy),
+            "last_seen": estimate.xy.where(shows, last_seen),
         }
         for name, value in new.items():
             if not name.startswith("query"):

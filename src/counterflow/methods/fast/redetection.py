@@ -40,9 +40,7 @@ def redetect(network: FastNetwork, track: TrackState, pyramid: Pyramid, guess: T
     second = second._replace(
         visibility=second.visibility - LOGITS_PER_PIXEL * (second.xy - guess[confident]).norm(dim=-1)
     )
-    better = (
-        (second.visibility > first.visibility[confident] + MARGIN) & (second.visibility > VISIBLE_LOGIT)
-    ).nonzero()[:, 0]
+    better = (second.visibility > (first.visibility[confident] + MARGIN).clamp(min=VISIBLE_LOGIT)).nonzero()[:, 0]
     return first.replaced(confident[better], second.select(better))
 
 

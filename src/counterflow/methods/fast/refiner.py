@@ -58,7 +58,7 @@ class SubpixelRefiner(nn.Module):
         pixel_logits = (mix[:, :, None].contiguous() @ (first_layer @ cues).relu())[:, :, 0]
         weights = (0.3 * where + pixel_logits + self.bell.log()).softmax(-1)[:, :, None]
 
-        # One weighted product contains the normal matrix, its right-hand side and the residual's energy.
+        # One weighted product holds the normal matrix, its right-hand side and the residual's energy.
         moments = (system * weights) @ system.mT
         normal, pull, energy = moments[..., :-1, :-1], moments[..., :-1, -1:], moments[..., -1, -1]
         inverse = torch.linalg.inv_ex(normal + torch.diag_embed(_positive(damping - 5) + 1e-4)).inverse

@@ -7,20 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from tyro.conf import arg
 
-from counterflow.console.options import (
-    Command,
-    Device,
-    Json,
-    Narrated,
-    Weights,
-    Whisper,
-    check_json,
-    check_output,
-    require_at_least,
-)
+from counterflow.console.options import Command, Count, Json, Narrated, Weights, Whisper, writes
 from counterflow.console.show import print_table, progress_bar, write_json
 from counterflow.drawing.pages import Card, write_page
-from counterflow.media.folders import find_material
+from counterflow.media.folders import find_media
 from counterflow.media.images import image_files
 from counterflow.media.sources import open_video
 from counterflow.methods.mmcc.config import FRAMES, TEXT, WHISPER
@@ -34,10 +24,11 @@ if TYPE_CHECKING:
     from counterflow.methods.mmcc.network import MmccNetwork
     from counterflow.methods.mmcc.nodes import NodeReader
 
-Page = Annotated[Path, arg(help="Write a page to look at here, as .html.")]
+Page = Annotated[Path, writes(".html"), arg(help="Write a page to look at here, as .html.")]
 Kind = Literal["picture", "sentence"]
 Source = Annotated[Path, arg(metavar="VIDEO", help="A video; or a table or folder, with --name.")]
 Name = Annotated[str | None, arg(help="Which video of a table or folder.")]
+SHIPPED = Weights("mmcc")
 MODALITIES = {"picture": FRAMES, "sentence": TEXT}
 
 
@@ -47,12 +38,11 @@ def cycles(
     name: Name = None,
     start: Kind = "picture",
     at: float | None = None,
-    top: int = 5,
+    top: Count = 5,
     out: Page = Path("cycles.html"),
     json: Json = None,
     whisper: Whisper = WHISPER,
-    model: Weights = "mmcc",
-    device: Device = "auto",
+    weights: Weights = SHIPPED,
 ) -> None:
     """Go from a moment of a narrated video to the future that the model picks, and back.
 
@@ -61,15 +51,14 @@ def cycles(
         at: Start from the one nearest to this time, in seconds.
         top: Without --at, how many starts to take: those whose frame and sentence agree best.
     """
-    _check(top, out, json)
     story = _one_story(video, name)
-    network, reader = _load(model, whisper, device)
+    network, reader = _load(weights, whisper)
 
     from counterflow.methods.mmcc.inference import find_cycles
 
-    found = find_cycles(network, reader.read(story), MODALITIES[start], at, top)
     rows = [
-        ("closed" if closed else "open", [node.card(role) for role, node in stops.items()]) for stops, closed in found
+        ("closed" if closed else "open", [node.card(role) for role, node in stops.items()])
+        for stops, closed in find_cycles(network, reader.read(story), MODALITIES[start], at, top)
     ]
     _show(f"Cycles in {story.name}", rows, out, json)
 
@@ -78,28 +67,23 @@ def transitions(
     video: Source,
     /,
     name: Name = None,
-    top: int = 5,
+    top: Count = 5,
     out: Page = Path("transitions.html"),
     json: Json = None,
-    model: Weights = "mmcc",
-    device: Device = "auto",
+    weights: Weights = SHIPPED,
 ) -> None:
     """Find a video's main before-and-after moments. It needs no narration.
 
     Args:
         top: How many, at most.
     """
-    _check(top, out, json)
     story = _one_story(video, name)
-    network, reader = _load(model, WHISPER, device)
+    network, reader = _load(weights)
 
     from counterflow.methods.mmcc.inference import find_transitions
 
     found = enumerate(find_transitions(network, reader.read(story, narrated=False), top), 1)
-    rows = [
-        (f"transition {at}", [first.card("before"), second.card("after", score)])
-        for at, (first, second, score) in found
-    ]
+    rows = [(f"transition {at}", [a.card("before"), b.card("after", score)]) for at, (a, b, score) in found]
     _show(f"Before and after in {story.name}", rows, out, json)
 
 
@@ -108,19 +92,17 @@ def unshuffle(
     /,
     out: Page = Path("order.html"),
     json: Json = None,
-    model: Weights = "mmcc",
-    device: Device = "auto",
+    weights: Weights = SHIPPED,
 ) -> None:
     """Put photographs of one process in the order in which they would happen."""
-    _check(1, out, json)
     shown = {}
-    for path in image_files(find_material(photos)[0])[: MAX_UNSHUFFLED + 1]:
+    for path in image_files(find_media(photos).images)[: MAX_UNSHUFFLED + 1]:
         with skipping(path):
             shown[path] = open_video(path)
     if not 2 <= len(shown) <= MAX_UNSHUFFLED:
         found = {0: "none", 1: "a single photograph"}.get(len(shown), "more")
         raise InputError(f"unshuffle takes from 2 to {MAX_UNSHUFFLED} photographs, and found {found}")
-    network, reader = _load(model, WHISPER, device)
+    network, reader = _load(weights)
 
     from counterflow.methods.mmcc import inference
     from counterflow.methods.mmcc.nodes import thumbnail
@@ -141,12 +123,11 @@ def anticipate(
     sentence: str | None = None,
     answer: Kind = "sentence",
     before: bool = False,
-    top: int = 5,
+    top: Count = 5,
     out: Page = Path("next.html"),
     json: Json = None,
     whisper: Whisper = WHISPER,
-    model: Weights = "mmcc",
-    device: Device = "auto",
+    weights: Weights = SHIPPED,
 ) -> None:
     """Say what comes after a picture or a sentence, with frames or sentences from a folder of videos.
 
@@ -157,11 +138,10 @@ def anticipate(
         before: Say what came before instead.
         top: How many answers.
     """
-    _check(top, out, json)
     if bool(picture) == bool(sentence and sentence.strip()):
         raise InputError("ask with exactly one of --picture and --sentence, which may not be empty")
     shown, stories = open_video(picture) if picture else None, find_stories(among)
-    network, reader = _load(model, whisper, device)
+    network, reader = _load(weights, whisper)
 
     from counterflow.methods.mmcc import inference
     from counterflow.methods.mmcc.nodes import thumbnail
@@ -174,13 +154,10 @@ def anticipate(
         asked = Card({"role": "question", "sentence": sentence})
     with progress_bar("Reading") as progress:
         nodes = reader.read_each(stories, progress, filmed=answer == "picture", narrated=answer == "sentence")
-    found = inference.anticipate(
-        network, network.embed(modality, features), modality, nodes, MODALITIES[answer], not before, top
-    )
-    rows = [
-        ("question", [asked]),
-        ("answers", [node.card(str(at), probability) for at, (node, probability) in enumerate(found, 1)]),
-    ]
+    query = network.embed(modality, features)
+    found = inference.anticipate(network, query, modality, nodes, MODALITIES[answer], not before, top)
+    answers = [node.card(str(at), probability) for at, (node, probability) in enumerate(found, 1)]
+    rows = [("question", [asked]), ("answers", answers)]
     _show("What came before" if before else "What comes next", rows, out, json)
 
 
@@ -190,38 +167,26 @@ def score(
     against: str | None = None,
     json: Json = None,
     whisper: Whisper = WHISPER,
-    model: Weights = "mmcc",
-    device: Device = "auto",
+    weights: Weights = SHIPPED,
 ) -> None:
     """Score ordering, the arrow of time and anticipation: on the videos that a table marks for testing, or on all.
 
     Args:
         against: Another model, to be scored beside it.
     """
-    check_json(json)
     stories = find_stories(data)
 
     from counterflow.methods.mmcc.scores import score_all
 
+    models = [_load(Weights(name, weights.device), whisper) for name in (weights.model, against) if name]
     with progress_bar("Reading") as progress:
-        columns = score_all([_load(one, whisper, device) for one in filter(None, (model, against))], stories, progress)
-    header = ["", model, *([against, "difference"] if against else [])]
+        columns = score_all(models, stories, progress)
+    header = ["", weights.model, *([against, "difference"] if against else [])]
     rows = [[name.replace("_", " "), *(f"{column[name]:.3f}" for column in columns)] for name in columns[0]]
     print_table("Means over videos, with 95% intervals", header, rows)
     if json:
-        write_json(
-            json,
-            {
-                title: {name: one._asdict() for name, one in column.items()}
-                for title, column in zip(header[1:], columns, strict=True)
-            },
-        )
-
-
-def _check(top: int, out: Path, json: Path | None) -> None:
-    require_at_least(1, top=top)
-    check_output(out, [".html"])
-    check_json(json)
+        plain = ({name: one._asdict() for name, one in column.items()} for column in columns)
+        write_json(json, dict(zip(header[1:], plain, strict=True)))
 
 
 def _one_story(path: Path, name: str | None) -> Story:
@@ -233,21 +198,20 @@ def _one_story(path: Path, name: str | None) -> Story:
     return stories[0]
 
 
-def _load(model: str, whisper: str, device: str) -> tuple["MmccNetwork", "NodeReader"]:
+def _load(weights: Weights, whisper: str = WHISPER) -> tuple["MmccNetwork", "NodeReader"]:
     from counterflow.methods.mmcc.nodes import NodeReader
 
-    network = METHOD.load(model, device).requires_grad_(False)
+    network = METHOD.load(*weights).requires_grad_(False)
     return network, NodeReader(network.config, whisper, network.device)
 
 
-def _show(title: str, rows: Sequence[tuple[str, Sequence[Card]]], out: Path, json: Path | None) -> None:
+def _show(title: str, rows: Sequence[tuple[str, Sequence[Card]]], out: Path, json: Json) -> None:
     write_page(out, title, rows)
     if json:
         write_json(json, [{"heading": heading, "items": [card.facts for card in cards]} for heading, cards in rows])
     for heading, cards in rows:
-        print(
-            f"{heading}:", *(f"  {card.caption}  {card.facts.get('sentence', '')}".rstrip() for card in cards), sep="\n"
-        )
+        lines = (f"  {card.caption}  {card.facts.get('sentence', '')}".rstrip() for card in cards)
+        print(f"{heading}:", *lines, sep="\n")
     print(f"Wrote {out}")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from counterflow.media.folders import CLIP_SUFFIXES, files_under, find_material
+from counterflow.media.folders import CLIP_SUFFIXES, files_under, find_media
 from counterflow.media.subtitles import SUBTITLE_SUFFIXES, Utterance, clock_seconds
 from counterflow.utils.errors import InputError
 from counterflow.utils.files import read_text
@@ -35,7 +35,7 @@ class Story:
 
 def find_stories(paths: Sequence[Path]) -> list[Story]:
     """A file that cannot be used is named and skipped. A video named by itself finds its narration beside it."""
-    (images, videos), files = find_material(paths), [file for path in paths for file in files_under(path)]
+    (images, videos), files = find_media(paths), [file for path in paths for file in files_under(path)]
     videos = [video for video in videos if video.suffix.lower() not in TABLE_SUFFIXES]
     for video in set(videos) & set(paths):
         files += [file for file in sorted(video.parent.iterdir()) if file.name.startswith(f"{video.stem}.")]

@@ -47,15 +47,12 @@ def find_cycles(network: MmccNetwork, nodes: Nodes, modality: int, time: float |
     if len(own.z) < 2 or not len(others.z):
         raise InputError(f"{nodes.story.name} has too few frames for a cycle")
     grounding, counterpart = (own.key @ others.key.T).max(1)
-    state, order = (
-        network.state(modality, own.z, others.z[counterpart]),
-        torch.arange(len(own.z), device=network.device),
-    )
+    state = network.state(modality, own.z, others.z[counterpart])
+    order = torch.arange(len(own.z), device=network.device)
     starts = grounding[:-1].topk(min(count, len(order) - 1)).indices.sort().values
     if time is not None:
-        starts = (
-            ((nodes.frame_times, nodes.spans.mean(1))[modality][:-1] - time).abs().argmin()[None].to(network.device)
-        )
+        times = (nodes.frame_times, nodes.spans.mean(1))[modality][:-1]
+        starts = (times - time).abs().argmin()[None].to(network.device)
     futures = network.attend(network.edge(state[starts], forward=True), own, order > starts[:, None]).argmax(1)
     returns = network.attend(network.edge(state[futures], forward=False), own).argmax(1)
     cycles = []
@@ -78,10 +75,8 @@ def find_transitions(network: MmccNetwork, nodes: Nodes, count: int) -> list[tup
     if len(nodes.frames) < 2:
         raise InputError(f"{nodes.story.name} is too short: it needs frames at least a second apart")
     unit = F.normalize(nodes.frames[::step].float(), dim=1)
-    scores, alike = (
-        network.transitions(FRAMES, network.embed(FRAMES, nodes.frames[::step])).cpu(),
-        unit @ unit.T > DUPLICATE_COSINE,
-    )
+    scores = network.transitions(FRAMES, network.embed(FRAMES, nodes.frames[::step])).cpu()
+    alike = unit @ unit.T > DUPLICATE_COSINE
     available, pairs = (~alike).triu(1), list[tuple[Node, Node, float]]()
     while available.any() and len(pairs) < count:
         before, after = divmod(int(scores.masked_fill(~available, -torch.inf).argmax()), len(scores))
@@ -109,7 +104,7 @@ def anticipate(
     forward: bool,
     count: int,
 ) -> list[tuple[Node, float]]:
-    """The nodes of `among` that the lone node `query` points at, with their probs. Near copies are passed over."""
+    """The nodes of `among` that the lone node `query` points at, with their probabilities. Near copies are skipped."""
     indices = [Node(nodes, answer_in, number) for nodes in among for number in range(len(nodes.features(answer_in)))]
     if not indices:
         raise InputError("there are no frames to answer with")

@@ -90,20 +90,15 @@ class NodeReader:
         def encode() -> Tensor:
             return _of_width(sentence_vectors(self.config.text_encoder, texts, self.device), self.config.text_width)
 
-        return (
-            cached_tensor((self.config.text_encoder, texts), encode)
-            if texts
-            else torch.zeros(0, self.config.text_width).half()
-        )
+        key = self.config.text_encoder, texts
+        return cached_tensor(key, encode) if texts else torch.zeros(0, self.config.text_width).half()
 
     def _narration(self, story: Story) -> list[Utterance]:
         utterances = story.utterances
-        if not utterances and story.video:
-            utterances = (
-                read_subtitles(story.subtitles)
-                if story.subtitles
-                else transcribe(story.video, self.whisper, self.device)
-            )
+        if not utterances and story.subtitles:
+            utterances = read_subtitles(story.subtitles)
+        elif not utterances and story.video:
+            utterances = transcribe(story.video, self.whisper, self.device)
         if len(utterances) < 2:
             raise InputError(f"it has {'only one utterance, and needs two' if utterances else 'no speech'}")
         return utterances

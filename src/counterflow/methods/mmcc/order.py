@@ -43,9 +43,8 @@ def _by_insertion(scores: np.ndarray) -> np.ndarray:
         was = order
         for item in was:
             rest = order[order != item]
-            gain = (
-                np.r_[0, 2 * arrows[rest, item].cumsum()] + np.r_[0, scores[rest, item]] + np.r_[scores[item, rest], 0]
-            )
+            gain = np.r_[0, 2 * arrows[rest, item].cumsum()] + np.r_[0, scores[rest, item]]
+            gain += np.r_[scores[item, rest], 0]
             gain[1:-1] -= scores[rest[:-1], rest[1:]]
             order = np.insert(rest, gain.argmax(), item)
         if np.array_equal(order, was):

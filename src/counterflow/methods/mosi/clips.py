@@ -47,12 +47,10 @@ def make_clips(rng: Dice, photos: Tensor, config: MosiConfig, masked: bool, cent
     windows = sources.unfold(1, side, 1).unfold(2, side, 1)
     frames = windows[source[:, None], corner[..., 1], corner[..., 0]].movedim(2, -1)
 
-    square = (
-        (rng.uniform(*SQUARE_SIDES, len(number), 1, 1) * side).floor() if masked else vector(side, device=rng.device)
-    )
-    offset = (
-        torch.arange(side, device=rng.device) - (rng.uniform(0, 1, len(number), 2, 1) * (side - square + 1)).floor()
-    )
+    share = rng.uniform(*SQUARE_SIDES, len(number), 1, 1) if masked else vector(1, device=rng.device)
+    square = (share * side).floor()
+    top_left = (rng.uniform(0, 1, len(number), 2, 1) * (side - square + 1)).floor()
+    offset = torch.arange(side, device=rng.device) - top_left
     inside = (offset >= 0) & (offset < square)
     moving = inside[:, 0, :, None] & inside[:, 1, None, :]
     frozen = frames[number, rng.index(config.frames, len(number))]

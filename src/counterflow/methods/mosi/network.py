@@ -70,10 +70,8 @@ class MosiNetwork(Backbone):
 class _Block(nn.Module):
     def __init__(self, before: int, width: int, kernel: Span, stride: Span, split: bool) -> None:
         super().__init__()
-        first, second = (
-            _conv_norm(before, width, kernel, stride, split),
-            _conv_norm(width, width, kernel, (1, 1), split),
-        )
+        first = _conv_norm(before, width, kernel, stride, split)
+        second = _conv_norm(width, width, kernel, (1, 1), split)
         self.body = nn.Sequential(*first, nn.ReLU(inplace=True), *second)
         unchanged = before == width and stride == (1, 1)
         self.shortcut = nn.Sequential(*([] if unchanged else _conv_norm(before, width, (1, 1), stride, split=False)))

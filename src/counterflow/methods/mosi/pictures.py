@@ -18,7 +18,7 @@ STRIP_FRAMES = 6
 
 @torch.no_grad()
 def preview(network: MosiNetwork, photo: np.ndarray, masked: bool, moving: bool) -> list[np.ndarray]:
-    """A clip for every label of `photo` [3,S,S], with the network's answer: a degrade strip each, or an animation."""
+    """A clip for every label of `photo` [3,S,S], with the network's answer: a film strip each, or an animation."""
     pool = label_pool(network.config.speeds).tolist()
     clips = make_clips(
         Dice(0, network.device), torch.tensor(photo, device=network.device)[None], network.config, masked

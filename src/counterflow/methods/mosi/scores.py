@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from counterflow.data.training_data import read_test_split
-from counterflow.media.folders import find_material, open_each
+from counterflow.media.folders import find_media, open_each
 from counterflow.media.video import Video
 from counterflow.methods.mosi.clips import label_pool, make_clips
 from counterflow.methods.mosi.network import MosiNetwork
@@ -64,7 +64,7 @@ def _share(flags: list[Tensor]) -> float:
 
 def score_all(network: MosiNetwork, data: Sequence[Path], count: int) -> dict[str, dict[str, float]]:
     photos = read_test_split(data, network.config.side, network.device).photos
-    photos, videos = photos[:: max(1, len(photos) // count)][:count], find_material(data)[1]
+    photos, videos = photos[:: max(1, len(photos) // count)][:count], find_media(data).videos
 
     def score(one: MosiNetwork) -> dict[str, float]:
         scores = score_classification(one, photos) | score_sanity_checks(one, photos)

@@ -34,9 +34,6 @@ def training_batch(rng: Dice, split: DataSplit, config: SdmConfig, count: int, r
     made = count - (round(count * real_share) if split.videos else 0)
     flags = torch.tensor([NO_FLAG, STATIC_SCENE, STATIC_CAMERA, STATIC_SCENE] * count, device=rng.device)[:count]
     flags[made:] = NO_FLAG
-    parts = (
-        [rigid_scenes(rng, split, config, flags[:made], Velocities.random(rng, made, MAX_SPEED)).render_clean()]
-        if made
-        else []
-    )
+    velocities = Velocities.random(rng, made, MAX_SPEED)
+    parts = [rigid_scenes(rng, split, config, flags[:made], velocities).render_clean()] if made else []
     return Batch(torch.cat(parts + ([real_clips(rng, split, config, count - made)] if made < count else [])), flags)

@@ -8,14 +8,14 @@ from tyro.conf import arg
 
 from counterflow.console.options import (
     Command,
+    Count,
     Data,
-    Device,
     Json,
+    MaybeCount,
     OneVideo,
     Weights,
-    check_json,
+    at_least,
     check_output,
-    require_at_least,
 )
 from counterflow.console.show import progress_bar, show_columns, show_sheet
 from counterflow.media.sources import open_video
@@ -24,6 +24,7 @@ from counterflow.methods.sdm.spec import METHOD
 from counterflow.utils.progress import reporting
 from counterflow.utils.tables import write_table
 
+SHIPPED = Weights("sdm")
 Start = Annotated[int, arg(help="The frame to start from.")]
 Picture = Annotated[Path, arg(help="Write the picture here, as .png or .jpg.")]
 
@@ -32,9 +33,8 @@ def split(
     video: OneVideo,
     out: Path = Path("motion.csv"),
     render: Path | None = None,
-    step: int | None = None,
-    model: Weights = "sdm",
-    device: Device = "auto",
+    step: MaybeCount = None,
+    weights: Weights = SHIPPED,
 ) -> None:
     """Give a video's dominant motion for each frame, and show what moves independently of it.
 
@@ -43,7 +43,6 @@ def split(
         render: Draw the split over the video, as .mp4, .mov, .mkv or .gif.
         step: Look at one frame in this many. Raise it for slow motion. The default is 0.2 seconds' worth.
     """
-    require_at_least(1, step=step)
     clip = video.open()
     check_output(out, [".csv"], clip.files)
     check_output(render, VIDEO_SUFFIXES, clip.files)
@@ -51,7 +50,7 @@ def split(
     from counterflow.methods.sdm.split import draw_split, split_motion
 
     with progress_bar("Splitting") as progress:
-        found = split_motion(METHOD.load(model, device), clip, step, progress)
+        found = split_motion(METHOD.load(*weights), clip, step, progress)
     dx, dy, zoom, turn = found.motion.T
     values = np.column_stack([clip.times(), dx, dy, np.exp(zoom), np.degrees(turn), found.independent.max((1, 2))])
     rows = ([frame, *row] for frame, row in enumerate(values.round(5).tolist()))
@@ -62,20 +61,14 @@ def split(
     print(f"Wrote {out}" + (f" and {render}" if render else ""))
 
 
-def stages(
-    video: OneVideo,
-    frame: Start = 0,
-    out: Picture = Path("stages.png"),
-    model: Weights = "sdm",
-    device: Device = "auto",
-) -> None:
+def stages(video: OneVideo, frame: Start = 0, out: Picture = Path("stages.png"), weights: Weights = SHIPPED) -> None:
     """Map the error of copying a frame, and what is left of it after each stage."""
     clip = video.open()
     check_output(out, PICTURE_SUFFIXES, clip.files)
 
     from counterflow.methods.sdm.pictures import draw_stages, read_clip
 
-    network = METHOD.load(model, device)
+    network = METHOD.load(*weights)
     show_sheet(out, draw_stages(network, read_clip(network, clip, frame)), 180)
 
 
@@ -83,10 +76,9 @@ def extrapolate(
     video: OneVideo,
     motion_from: Path | None = None,
     frame: Start = 0,
-    steps: int = 3,
+    steps: Count = 3,
     out: Picture = Path("extrapolated.png"),
-    model: Weights = "sdm",
-    device: Device = "auto",
+    weights: Weights = SHIPPED,
 ) -> None:
     """Carry a clip's features on under its own motion, or swap in another clip's.
 
@@ -94,29 +86,28 @@ def extrapolate(
         motion_from: Take the motion from the start of this video.
         steps: How many times to apply it.
     """
-    require_at_least(1, steps=steps)
     clip, other = video.open(), open_video(motion_from) if motion_from else None
     check_output(out, PICTURE_SUFFIXES, [*clip.files, *(other.files if other else ())])
 
     from counterflow.methods.sdm.pictures import draw_continuation, read_clip
 
-    network = METHOD.load(model, device)
+    network = METHOD.load(*weights)
     scene = read_clip(network, clip, frame)
     show_sheet(out, draw_continuation(network, scene, read_clip(network, other, 0) if other else scene, steps), 180)
 
 
-def score(data: Data, /, count: int = 600, json: Json = None, model: Weights = "sdm", device: Device = "auto") -> None:
+def score(
+    data: Data, /, count: Annotated[int, at_least(16)] = 600, json: Json = None, weights: Weights = SHIPPED
+) -> None:
     """Run the probe suite, beside the CLS and average-pool baselines and the model's untrained self.
 
     Args:
         count: Clips to generate. Probes are fitted on three quarters of them.
     """
-    require_at_least(16, count=count)
-    check_json(json)
 
     from counterflow.methods.sdm.scores import score_all
 
-    show_columns(model, score_all(METHOD.load(model, device), data, count), json)
+    show_columns(weights.model, score_all(METHOD.load(*weights), data, count), json)
 
 
 COMMANDS: list[Command] = [split, stages, extrapolate, score]

@@ -44,9 +44,8 @@ def draw_continuation(network: SdmNetwork, scene: Clip, donor: Clip, steps: int)
         maps.append(network.advance(maps[-1], tokens.primary[:, -1], tokens.residual[:, -1]))
     features = torch.cat(maps) - maps[0].mean(1)
     components = features @ torch.linalg.svd(features[0], full_matrices=False).Vh[:3].T
-    colours = (
-        (128 + 60 * components / components[0].std(0)).clamp(0, 255).byte().unflatten(1, (network.config.grid, -1))
-    )
+    colours = (128 + 60 * components / components[0].std(0)).clamp(0, 255).byte()
+    colours = colours.unflatten(1, (network.config.grid, -1))
     return [
         [
             *(Panel(f"Motion from, {at}", rgb) for at, rgb in enumerate(donor.pictures)),

@@ -109,21 +109,16 @@ def score_roles(network: SdmNetwork, eval_set: EvalSet, split: DataSplit) -> dic
 def score_all(network: SdmNetwork, data: Sequence[Path], count: int) -> dict[str, dict[str, float]]:
     split = read_test_split(data, network.config.side, network.device)
     eval_set = make_eval_set(network, split, count)
-    real = (
-        network.prepare(real_clips(Dice(0, network.device), split, network.config, count // 8))
-        if split.videos
-        else None
-    )
+    rng = Dice(0, network.device)
+    real = network.prepare(real_clips(rng, split, network.config, count // 8)) if split.videos else None
     baselines = linear_probe_errors(baseline_tokens(eval_set), eval_set.velocities)
 
     def score(one: SdmNetwork) -> dict[str, float]:
         tokens = read_tokens(one, eval_set.prepared)
-        scores = (
-            linear_probe_errors(tokens | {"both": torch.cat(list(tokens.values()), 1)}, eval_set.velocities) | baselines
-        )
+        tokens["both"] = torch.cat(list(tokens.values()), 1)
+        scores = linear_probe_errors(tokens, eval_set.velocities) | baselines
         scores |= score_prediction(one, eval_set.prepared) | score_roles(one, eval_set, split)
-        return scores | {
-            f"real_{name}": value for name, value in ({} if real is None else score_prediction(one, real)).items()
-        }
+        on_real = {} if real is None else score_prediction(one, real)
+        return scores | {f"real_{name}": value for name, value in on_real.items()}
 
     return network.beside_untrained(score)

@@ -45,10 +45,8 @@ class SeaRaftModel(PairwiseModel[EncodedFrame]):
 
     def match(self, source: EncodedFrame, target: EncodedFrame, xy: Tensor, guess: Tensor | None = None) -> Found:
         with mixed_precision(self.device):
-            (forward,), (back,) = (
-                self.network(source.encoded, target.encoded),
-                self.network(target.encoded, source.encoded),
-            )
+            (forward,) = self.network(source.encoded, target.encoded)
+            (back,) = self.network(target.encoded, source.encoded)
         error = (forward.info[..., :2].softmax(-1) * forward.log_scales().exp()).sum(-1, keepdim=True)
         maps = torch.cat([forward.flow, forward_backward_error(forward.flow, back.flow)[..., None], error], -1)
         frame = torch.zeros_like(xy[:, 0], dtype=torch.long)

@@ -1,5 +1,5 @@
 from counterflow.methods.sea_raft.config import OFFICIAL_NAME, PRESETS, SeaRaftConfig
-from counterflow.methods.spec import Method, Student, lazy
+from counterflow.methods.spec import Method, RecipeSpec, lazy
 
 METHOD = Method(
     kind="sea-raft",
@@ -9,5 +9,5 @@ METHOD = Method(
     downloads=[OFFICIAL_NAME],
     load_official=lazy("counterflow.methods.sea_raft.model:load_official"),
     motion_model=lazy("counterflow.methods.sea_raft.model:SeaRaftModel"),
-    student=Student(PRESETS, lazy("counterflow.methods.sea_raft.recipe:SeaRaftRecipe")),
+    student=RecipeSpec(PRESETS, lazy("counterflow.methods.sea_raft.recipe:SeaRaftRecipe")),
 )

@@ -8,15 +8,14 @@ from tyro.conf import arg
 
 from counterflow.console.options import (
     Command,
+    Count,
     Data,
-    Device,
     Json,
     OneVideo,
     Weights,
-    check_json,
+    at_least,
     check_output,
     parse_point,
-    require_at_least,
 )
 from counterflow.console.show import print_table, progress_bar, show_columns, show_sheet, write_json
 from counterflow.media.folders import find_media
@@ -27,15 +26,12 @@ from counterflow.methods.w2rep.spec import METHOD
 from counterflow.utils.files import write_arrays
 from counterflow.utils.progress import reporting
 
+SHIPPED = Weights("w2rep")
 Reading = Annotated[Readout, arg(help="joint encodes a clip's frames together; independent cannot see their order.")]
 
 
 def embed(
-    video: OneVideo,
-    out: Path = Path("vectors.npz"),
-    readout: Reading = "joint",
-    model: Weights = "w2rep",
-    device: Device = "auto",
+    video: OneVideo, out: Path = Path("vectors.npz"), readout: Reading = "joint", weights: Weights = SHIPPED
 ) -> None:
     """Write a vector for every two seconds of a video, or for an image.
 
@@ -49,7 +45,7 @@ def embed(
 
     segments = []
     with progress_bar("Embedding") as progress:
-        for segment in search.embed(METHOD.load(model, device), clip, readout):
+        for segment in search.embed(METHOD.load(*weights), clip, readout):
             segments.append(segment)
             progress(segment.last, clip.expected_frames)
     first, last, time, vectors = map(np.stack, zip(*segments, strict=True))
@@ -62,11 +58,10 @@ def search(
     data: Data,
     /,
     out: Path = Path("search.png"),
-    top: int = 5,
+    top: Count = 5,
     readout: Reading = "joint",
     json: Json = None,
-    model: Weights = "w2rep",
-    device: Device = "auto",
+    weights: Weights = SHIPPED,
 ) -> None:
     """Find the clips that are most like one. A folder is indexed on first use, and only its changes after that.
 
@@ -74,15 +69,13 @@ def search(
         out: Write a strip of frames for each here, as .png or .jpg.
         top: How many to show.
     """
-    require_at_least(1, top=top)
-    clip, paths = open_video(query), find_media(data)
+    clip, paths = open_video(query), find_media(data).files
     check_output(out, PICTURE_SUFFIXES, [*clip.files, *paths])
-    check_json(json)
 
     from counterflow.methods.w2rep import search
 
     with progress_bar("Indexing") as progress:
-        hits = search.search(METHOD.load(model, device), clip, reporting(paths, len(paths), progress), readout, top)
+        hits = search.search(METHOD.load(*weights), clip, reporting(paths, len(paths), progress), readout, top)
     rows = [[str(hit.path), f"{hit.segment.time:.1f}", f"{hit.similarity:.2f}"] for hit in hits]
     print_table(f"Like {query}", ["file", "from, s", "similarity"], rows)
     if json:
@@ -94,9 +87,8 @@ def similar(
     video: OneVideo,
     point: Annotated[str, arg(metavar="X,Y")],
     out: Path = Path("similar.png"),
-    frames: int = 5,
-    model: Weights = "w2rep",
-    device: Device = "auto",
+    frames: Count = 5,
+    weights: Weights = SHIPPED,
 ) -> None:
     """Map how like one patch of the first frame each patch of later frames is.
 
@@ -105,24 +97,22 @@ def similar(
         out: Write the maps here, as .png or .jpg.
         frames: How many later frames to show.
     """
-    require_at_least(1, frames=frames)
     xy, clip = parse_point(point), video.open()
     check_output(out, PICTURE_SUFFIXES, clip.files)
 
     from counterflow.methods.w2rep.similarity import similarity_panels
 
-    panels = similarity_panels(METHOD.load(model, device), clip, xy, min(frames, clip.count_frames()))
+    panels = similarity_panels(METHOD.load(*weights), clip, xy, min(frames, clip.count_frames()))
     show_sheet(out, [panels[at : at + 3] for at in range(0, len(panels), 3)])
 
 
 def score(
     data: Data,
     /,
-    count: int = 256,
+    count: Annotated[int, at_least(4)] = 256,
     figure: Path | None = None,
     json: Json = None,
-    model: Weights = "w2rep",
-    device: Device = "auto",
+    weights: Weights = SHIPPED,
 ) -> None:
     """Run temporal identification, the z(V) swap and the order tests, beside the model's untrained self.
 
@@ -130,14 +120,12 @@ def score(
         count: Clips of each kind.
         figure: Draw each prediction's similarity to each frame here, as .png or .jpg.
     """
-    require_at_least(4, count=count)
-    check_output(figure, PICTURE_SUFFIXES, find_media(data))
-    check_json(json)
+    check_output(figure, PICTURE_SUFFIXES, find_media(data).files)
 
     from counterflow.methods.w2rep.scores import score_all
 
-    columns, panels = score_all(METHOD.load(model, device), data, count)
-    show_columns(model, columns, json)
+    columns, panels = score_all(METHOD.load(*weights), data, count)
+    show_columns(weights.model, columns, json)
     if figure:
         show_sheet(figure, [panels])
 

@@ -37,9 +37,8 @@ class Encoder(nn.Module):
         self.blocks = nn.ModuleList(Block(config.width, config.heads) for _ in range(config.depth))
         self.norm, self.context_norm = layer_norm(config.width), layer_norm(config.width)
         _initialise(self, self.blocks)
-        self.hint = (
-            nn.Linear((2 * (config.patch // 2) + 1) ** 2, config.width, bias=False) if config.compare_frames else None
-        )
+        shifts = (2 * (config.patch // 2) + 1) ** 2
+        self.hint = nn.Linear(shifts, config.width, bias=False) if config.compare_frames else None
 
     def forward(self, clips: Tensor, visible: Tensor | None = None) -> Tensor:
         """Features [B,T*M,D] of all patches, or of the `visible` [B,M]: the others are dropped."""

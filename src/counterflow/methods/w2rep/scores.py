@@ -35,10 +35,8 @@ def identify_frames(network: W2RepNetwork, split: DataSplit, count: int) -> dict
     found = {}
     for kind, real_share in (("pan", 0), ("real", 1))[: 2 if split.videos else 1]:
         rng = Dice(0, network.device)
-        batches = (
-            mixed_clips(rng, split, network.config, min(BATCH_SIZE, count), real_share)
-            for _ in range(0, count, BATCH_SIZE)
-        )
+        batch_size = min(BATCH_SIZE, count)
+        batches = (mixed_clips(rng, split, network.config, batch_size, real_share) for _ in range(0, count, BATCH_SIZE))
         scores, similarity, features = zip(*(_identify(rng, network, clips) for clips in batches), strict=True)
         means = {name: torch.stack([batch[name] for batch in scores]).mean().item() for name in scores[0]}
         found[kind] = Identification(means | _collapse(torch.cat(features)), torch.stack(similarity).mean(0).cpu())
