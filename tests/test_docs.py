@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -7,7 +8,10 @@ import pytest
 from clips import encode, pan
 from PIL import Image
 
+from counterflow.catalog import METHODS, register
 from counterflow.cli.main import run
+from counterflow.tracks.results import Tracks
+from counterflow.utils.errors import InputError
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,23 +22,42 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, photos):
+    shutil.copytree(photos, tmp_path / "photos")
+    methods = list(METHODS)
     monkeypatch.chdir(tmp_path)
     frames = pan(1, 208, 512).repeat(13, 0)
     for name in ("clip.mp4", "example.mp4"):
         encode(tmp_path / name, frames)
     for name in ("a.png", "b.png"):
         Image.fromarray(frames[0, :64, :64]).save(name)
-    return tmp_path
+    yield tmp_path
+    METHODS[:] = methods
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python") and page.stem != "guides"], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.stem not in ("guides", "architecture")],
+    ids=lambda page: page.name,
 )
 def test_python_examples_run(folder, page):
     names = {}
     exec("\n".join(blocks(page, "python")), names)
     assert {"tracks", "scenes"} & set(names)
+
+
+def test_a_new_method_trains_and_tracks_by_name_with_one_registration(folder):
+    exec("\n".join(blocks(ROOT / "docs/architecture.md", "python")), {"__name__": __name__})
+    encode(folder / "pan.mp4", pan(5, speed=(1, -1)))
+    run(shlex.split("track pan.mp4 --point 60,50 --model shift --out learned.npz"))
+    run(shlex.split("train shift photos --steps 1 --learning-rate 1e-9 --batch-size 2 --out untrained"))
+    run(shlex.split("track pan.mp4 --point 60,50 --model untrained --out untrained.npz"))
+    learned, untrained = (
+        abs(Tracks.load(f"{name}.npz").xy[4, 0] - (64, 46)).max() for name in ("learned", "untrained")
+    )
+    assert learned < 1 < 2 < untrained
+    with pytest.raises(InputError, match="another method is named shift"):
+        register(METHODS[-1])
 
 
 def test_the_commands_for_one_clip_run(folder):

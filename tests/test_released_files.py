@@ -25,7 +25,7 @@ USE = {
     "mosi": "mosi preview photos/0.png",
     "w2rep": "w2rep embed clip.mp4",
     "sdm": "sdm split clip.mp4",
-    "mmcc": "mmcc anticipate story --sentence chop",
+    "mmcc": "mmcc anticipate narration --sentence chop",
 }
 
 

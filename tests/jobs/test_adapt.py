@@ -16,13 +16,22 @@ def test_noise_is_measured():
     assert adapt.estimate_noise(noisy.clip(0, 255).round().astype(np.uint8)) == pytest.approx(4, rel=0.15)
 
 
-@pytest.mark.parametrize("harmful", [True, False])
-def test_adapt_keeps_the_new_model_only_if_it_wins(videos, tmp_path, monkeypatch, capsys, harmful):
-    loop = replace(adapt.ADAPTING.loop, steps=3, warmup_steps=1, learning_rate=0.3 if harmful else 1e-3)
-    monkeypatch.setattr(adapt, "ADAPTING", replace(PRESETS["debug"], loop=loop))
-    if not harmful:  # three steps cannot really win
-        monkeypatch.setattr(adapt.Comparison, "improved", True)
-    run(["adapt", str(videos), "--out", str(tmp_path / "mine.safetensors")])
-    start, end = (load_tensors(path)[0] for path in (SHIPPED["fast"], tmp_path / "mine.safetensors"))
-    assert all(torch.equal(start[name], end[name]) for name in start) == harmful
-    assert ("no clear gain" in capsys.readouterr().out) == harmful
+def adapted(monkeypatch, videos, model, out, **loop):
+    debug = PRESETS["debug"]
+    monkeypatch.setattr(adapt, "ADAPTING", replace(debug, loop=replace(debug.loop, save_every=100, **loop)))
+    run(["adapt", str(videos), "--model", str(model), "--out", str(out)])
+    start, (end, description) = load_tensors(model)[0], load_tensors(out)
+    return not all(torch.equal(start[name], end[name]) for name in start), description["adapted"]
+
+
+def test_a_model_that_adapting_improves_is_kept(photos, videos, tmp_path, monkeypatch):
+    run(["train", "tracker", str(photos), "--preset", "debug", "--steps", "1", "--out", str(tmp_path)])
+    start, out = tmp_path / "model.safetensors", tmp_path / "mine.safetensors"
+    changed, scores = adapted(monkeypatch, videos, start, out, steps=60)
+    assert changed and scores["after"] > scores["before"] + scores["margin"]
+
+
+def test_a_model_that_adapting_harms_is_not(videos, tmp_path, monkeypatch, capsys):
+    out = tmp_path / "mine.safetensors"
+    changed, scores = adapted(monkeypatch, videos, SHIPPED["fast"], out, steps=3, warmup_steps=1, learning_rate=0.3)
+    assert not changed and scores["after"] < scores["before"] and "no clear gain" in capsys.readouterr().out

@@ -98,7 +98,23 @@ def test_the_commands(counterflow, photos, videos):
     assert np.float64([[row["dx"], row["dy"]] for row in rows]).mean(0) == pytest.approx((2, -1), abs=0.9)
     counterflow("sdm stages pan.mp4")
     counterflow("sdm extrapolate pan.mp4 --motion-from clip.mp4")
-    counterflow(f"sdm score {photos} --count 16 --model run --json scores.json")
-    scores = json.loads(Path("scores.json").read_text())
-    assert scores["trained"]["camera_from_cls"] == scores["untrained"]["camera_from_cls"]
-    assert scores["trained"]["error_over_copying"] < scores["untrained"]["error_over_copying"]
+
+
+@pytest.mark.pretrained
+def test_training_gave_each_token_its_own_motion(counterflow, photos):
+    counterflow(f"sdm score {photos} --count 64 --json scores.json")
+    trained, untrained = json.loads(Path("scores.json").read_text()).values()
+    for score in ("camera_from_primary", "object_from_residual"):
+        assert trained[score] < 0.5 < untrained[score]
+    assert min(trained[name] for name in ("camera_from_cls", "camera_from_residual", "object_from_primary")) > 0.7
+    assert trained["error_over_copying"] < 1 < untrained["error_over_copying"]
+
+
+@pytest.mark.pretrained
+def test_the_check_leaves_the_model_alone_and_saving_fits_the_readout(recipe):
+    before = {name: value.clone() for name, value in recipe.state_dict().items()}
+    with torch.no_grad():
+        recipe.check()
+        assert all(torch.equal(value, before[name]) for name, value in recipe.state_dict().items())
+        recipe.before_save()
+    assert recipe.model.to_camera.any()

@@ -119,4 +119,4 @@ def test_the_commands(counterflow, photos, videos, monkeypatch):
     assert trained["pan_identification"] > 0.04 + max(
         trained["pan_with_wrong_offset"], trained["pan_with_other_context"]
     )
-    assert trained["independent_probe_ordered"] <= 0.5 < trained["joint_probe_ordered"]
+    assert trained["patch_followed"] > 0.9 > untrained["patch_followed"]

@@ -9,8 +9,11 @@ from clips import SHIPPED, encode, pan, texture
 from PIL import Image
 
 from counterflow.catalog import load_backbone, load_classifier
+from counterflow.data.training_data import DataSplit
 from counterflow.evaluation.intervals import mean_interval, percent_interval
-from counterflow.transfer.examples import find_examples
+from counterflow.synth.dice import Dice
+from counterflow.synth.shapes import random_shapes
+from counterflow.transfer.examples import find_examples, generated_masks
 from counterflow.utils.errors import InputError
 
 SPEEDS = {"left": (-5, 0), "=right": (5, 0)}
@@ -73,25 +76,39 @@ def test_a_split_as_a_spreadsheet_saves_it(labelled, tmp_path):
         find_examples(labelled, tmp_path / "split.csv")
 
 
+def test_a_generated_mask_covers_the_cut_out_on_the_middle_frame():
+    colours = torch.eye(3, dtype=torch.uint8).repeat(6, 1)[..., None, None].expand(-1, -1, 32, 32) * 255
+    split, backbone = DataSplit(colours, random_shapes(Dice(0), 32), None, None), load_backbone("mosi", "cpu")
+    overlaps = []
+    for clip, mask in generated_masks(backbone, split, 12):
+        middle = clip[len(clip) // 2].argmax(-1)
+        if (cut_out := middle != middle[~mask].mode().values).any():  # unless both layers drew one colour
+            overlaps.append((cut_out & mask).sum() / (cut_out | mask).sum())
+    assert len(overlaps) > 3 and min(overlaps) > 0.98
+
+
+def test_masks_can_be_generated(counterflow, photos):
+    counterflow(f"transfer masks {photos} --model mosi --generate 8")
+    assert load_classifier("masker.safetensors").config.labels == ["outside", "inside"]
+
+
 @pytest.mark.pretrained
-def test_the_generators_masks_are_learned_better_than_by_an_untrained_network(counterflow, photos, capsys):
-    scores = []
-    for control in ("", "--untrained"):
-        counterflow(f"transfer masks {photos} --model sdm --generate 32 {control}")
-        scores.append(printed_score(capsys))
-    assert scores[0] > scores[1] + 5
+def test_drawn_masks_are_learned_from_appearance_and_not_position(counterflow):
+    def picture(path, shift, seed):
+        mask = np.roll(np.tile(np.arange(96) < 48, (64, 1)), shift, 1)
+        Image.fromarray(texture(64, 96, seed=seed) // 2 + np.uint8(120 * mask)[..., None]).save(path)
+        return mask
 
-
-def test_drawn_masks_are_learned_and_marked_in_new_pictures(counterflow):
     Path("drawn").mkdir()
-    for seed in range(9):
-        mask = np.roll(np.tile(np.arange(96) < 48, (64, 1)), 12 * seed, 1)
-        Image.fromarray(texture(64, 96, seed=seed) // 2 + np.uint8(120 * mask)[..., None]).save(f"drawn/{seed}.jpg")
-        if seed < 8:
-            Image.fromarray(mask).save(f"drawn/{seed}.mask.png")
-    counterflow("transfer masks drawn --model w2rep")
-    counterflow("transfer label masker.safetensors drawn/8.jpg --out masks")
-    assert ((np.asarray(Image.open("masks/8.mask.png")) > 0) == mask).mean() > 0.85  # chance is 0.5
+    for seed in range(8):
+        Image.fromarray(picture(f"drawn/{seed}.jpg", 12 * seed, seed)).save(f"drawn/{seed}.mask.png")
+    counterflow("transfer masks drawn --model dinov2")
+
+    # Each is the other's complement, so any answer that ignores the picture is right on exactly half.
+    masks = {name: picture(f"{name}.jpg", shift, 9) for name, shift in (("left", 0), ("right", 48))}
+    counterflow("transfer label masker.safetensors left.jpg right.jpg --out masks")
+    found = {name: np.asarray(Image.open(f"masks/{name}.mask.png")) > 0 for name in masks}
+    assert np.mean([found[name] == mask for name, mask in masks.items()]) > 0.9
 
 
 def test_an_interval_is_as_wide_as_the_binomial_one():

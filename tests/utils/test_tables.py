@@ -3,7 +3,7 @@
 import pytest
 
 from counterflow.media.subtitles import read_subtitles
-from counterflow.methods.mmcc.dataset import find_stories
+from counterflow.methods.mmcc.dataset import find_narrations
 from counterflow.transfer.examples import find_examples
 from counterflow.utils.errors import InputError
 from counterflow.utils.tables import open_table
@@ -47,8 +47,8 @@ def test_a_splits_class_column_is_its_label(tmp_path, caplog):
 
 def test_a_table_of_sentences_keeps_its_videos_ends_and_split(tmp_path):
     (tmp_path / "t.csv").write_text("Video ID,Start,End Time,Text,Split\na,0,1,mix,test\na,2,3,fry,\nTotal,2,4,,")
-    (story,) = find_stories([tmp_path])
-    assert (story.name, story.utterances, story.held_out) == ("a", [(0, 1, "mix"), (2, 3, "fry")], True)
+    (narration,) = find_narrations([tmp_path])
+    assert (narration.name, narration.utterances, narration.held_out) == ("a", [(0, 1, "mix"), (2, 3, "fry")], True)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_table_of_sentences_keeps_its_videos_ends_and_split(tmp_path):
 )
 def test_an_unclear_table_of_sentences_is_named(tmp_path, caplog, text, cause):
     (tmp_path / "t.csv").write_text(text)
-    assert not find_stories([tmp_path]) and cause in caplog.text
+    assert not find_narrations([tmp_path]) and cause in caplog.text
 
 
 @pytest.mark.parametrize("name", SUBTITLES)

@@ -11,7 +11,7 @@ from counterflow.utils.tensor_files import load_tensors, save_tensors
 
 OCCLUDED_TOLERANCE = 16.0  # of the position of a point that the teacher could not see
 MAX_TOLERANCE = 8.0  # a looser label gives no position loss
-STORED_KEYS = ("xy", "visible", "slack")
+STORED_KEYS = ("xy", "visible", "slack")  # the last holds the tolerance
 
 
 class TrackLabels(NamedTuple):

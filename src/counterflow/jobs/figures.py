@@ -87,7 +87,7 @@ def draw_answers(
     models: Mapping[str, MotionModel], source: np.ndarray, target: np.ndarray, xy: np.ndarray
 ) -> np.ndarray:
     """Several models' matches for the same points."""
-    panels = [Panel("Asked", source, [Ring(point) for point in xy.tolist()])]
+    panels = [Panel("Queries", source, [Ring(point) for point in xy.tolist()])]
     for name, model in models.items():
         found = match_pair(model, source, target, as_positions(xy))
         results = zip(found.xy.tolist(), found.visible, xy.tolist(), strict=True)

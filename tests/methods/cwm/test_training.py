@@ -50,15 +50,22 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("options", ["--hidden 0.7", f"{VIT} --optimizer adamw --mask tube --crop multiscale"])
-def test_both_predictors_learn(photos, videos, tmp_path, options):
-    budget = "--preset debug --steps 50 --save-every 50 --history"
-    command(f"train predictor {photos} {videos} {budget} {options} --out {tmp_path}")
+def test_the_transport_predictor_learns_to_beat_copying_frame_0(photos, videos, tmp_path):
+    budget = "--preset debug --steps 50 --save-every 50 --history --hidden 0.7"
+    command(f"train predictor {photos} {videos} {budget} --out {tmp_path}")
     untrained, trained = log(tmp_path)
-    assert trained["squared_error"] < 0.85 * untrained["squared_error"]
+    assert trained["squared_error"] < 0.5 * trained["squared_error_of_frame_0"] < untrained["squared_error"]
     assert cf.load_model(tmp_path).program.config.probe == "red"
     with pytest.raises(cf.InputError, match="no learned probe"):
         cf.load_model(f"{tmp_path}:probe=learned")
+
+
+def test_the_papers_predictor_trains_with_the_papers_options(videos, tmp_path):
+    """It takes far longer than a test to learn motion, so this shows only that its loss descends."""
+    options = f"{VIT} --optimizer adamw --mask tube --crop multiscale --steps 20 --save-every 20 --history"
+    command(f"train predictor {videos} --preset debug {options} --out {tmp_path}")
+    untrained, trained = log(tmp_path)
+    assert trained["squared_error"] < 0.5 * untrained["squared_error"]
 
 
 def test_a_stray_file_does_not_stop_training_and_a_run_keeps_its_kind_of_mask(photos, tmp_path):

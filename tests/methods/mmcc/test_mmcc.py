@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from counterflow.media.subtitles import Utterance
 from counterflow.methods.mmcc import order
 from counterflow.methods.mmcc.config import FRAMES, PRESETS, TEXT, MmccConfig
-from counterflow.methods.mmcc.dataset import Story
+from counterflow.methods.mmcc.dataset import Narration
 from counterflow.methods.mmcc.network import Embedded
 from counterflow.methods.mmcc.nodes import Nodes
 from counterflow.methods.mmcc.recipe import MmccRecipe
@@ -31,24 +31,26 @@ CONFIG = replace(
 )
 
 
-def story(seed):
+def narration(seed):
     """24 frames and 12 utterances of recipe `seed % RECIPES`. A fifth of the utterances are chatter."""
     rng, recipe = Dice(seed + 1), seed % RECIPES
     frames = LOOKS[recipe, FRAME_STEPS] + 0.5 * rng.normal(24, WIDTH) + 0.5 * rng.normal(WIDTH)
     said = torch.where(rng.chance(0.2, 12, 1), rng.normal(12, WIDTH), WORDS[recipe, FRAME_STEPS[::2]])
     utterances = [Utterance(4 * at, 4 * at + 3, f"{seed} {at}") for at in range(12)]
-    return Nodes(Story(str(seed)), frames, 2 * torch.arange(24.0) + 0.5, said + 0.5 * rng.normal(12, WIDTH), utterances)
+    return Nodes(
+        Narration(str(seed)), frames, 2 * torch.arange(24.0) + 0.5, said + 0.5 * rng.normal(12, WIDTH), utterances
+    )
 
 
 def recipe(count=4, **changes):
-    return MmccRecipe(replace(CONFIG, **changes), [story(seed) for seed in range(count)])
+    return MmccRecipe(replace(CONFIG, **changes), [narration(seed) for seed in range(count)])
 
 
 @torch.no_grad()
 def examine(model):
     names, scores = model.embed(TEXT, WORDS.flatten(0, 1)).key, []
     for seed in range(1000, 1048):
-        frames = model.embed(FRAMES, story(seed).frames)
+        frames = model.embed(FRAMES, narration(seed).frames)
         ahead, truth = (
             model.edge(model.state(FRAMES, frames.z), forward=True)[:20],
             seed % RECIPES * STEPS + FRAME_STEPS,
@@ -81,14 +83,14 @@ def test_it_learns_the_order_of_recipes_and_correspondence_alone_does_not(tmp_pa
 
 def test_attention_sums_to_1_and_gives_nothing_to_padding_or_barred_nodes():
     model = recipe().model
-    nodes = model.embed(FRAMES, story(0).frames)._replace(valid=torch.arange(24) < 20)
+    nodes = model.embed(FRAMES, narration(0).frames)._replace(valid=torch.arange(24) < 20)
     weights = model.attend(nodes.key[:5], nodes, torch.arange(24) > 3).exp()
     assert torch.allclose(weights.sum(1), torch.ones(5)) and not weights[:, 20:].any() and not weights[:, :4].any()
 
 
 @given(st.permutations(range(12)))
 def test_permuting_the_nodes_only_permutes_the_scores(shuffle):
-    model, said = recipe(1).model, story(0).sentences
+    model, said = recipe(1).model, narration(0).sentences
     plain, shuffled = (model.transitions(TEXT, model.embed(TEXT, part)) for part in (said, said[shuffle]))
     assert torch.allclose(plain[shuffle][:, shuffle], shuffled, atol=1e-3)
 
@@ -140,8 +142,8 @@ def test_every_switch_changes_the_cycle(switch):
 
 
 @pytest.mark.parametrize("frames", [0, 1])
-def test_a_story_may_have_far_fewer_frames_than_sentences(frames):
-    few = story(0)._replace(frames=story(0).frames[:frames], frame_times=torch.ones(frames))
-    for stories in ([few, story(1)], [few]):
-        sum((one := MmccRecipe(CONFIG, stories))(0, 0).values()).backward()
+def test_a_narration_may_have_far_fewer_frames_than_sentences(frames):
+    few = narration(0)._replace(frames=narration(0).frames[:frames], frame_times=torch.ones(frames))
+    for narrations in ([few, narration(1)], [few]):
+        sum((one := MmccRecipe(CONFIG, narrations))(0, 0).values()).backward()
         assert all(weight.grad.isfinite().all() for weight in one.model.parameters())

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 
 from counterflow.layers.frozen import load_pretrained
 from counterflow.media.subtitles import read_subtitles
-from counterflow.methods.mmcc.dataset import find_stories
+from counterflow.methods.mmcc.dataset import find_narrations
 from counterflow.methods.mmcc.speech import _recognise
 from counterflow.utils.errors import InputError
 
@@ -94,11 +94,11 @@ def test_each_kind_of_narration_finds_its_video(tmp_path):
     files["23_x_1.csv"] = "2,7.2,8.1\n1,0.9,3.0\n"
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    a, b, x, c = find_stories([tmp_path])
+    a, b, x, c = find_narrations([tmp_path])
     assert (a.subtitles.name, b.video.name, b.utterances) == ("a.en.vtt", "b.mp4", [(0, 1, "pour"), (1.5, 2, "mix")])
     assert (x.video.name, x.utterances) == ("x_1.mp4", [(0, 3, "boil water"), (7, 9, "add tea")])
     assert (c.video, c.stills, c.held_out) == (None, [(4, tmp_path / "s.jpg")], True)
-    assert find_stories([tmp_path / "a.mp4"]) == [a]
+    assert find_narrations([tmp_path / "a.mp4"]) == [a]
 
 
 def drawing(step, seed):

@@ -14,7 +14,7 @@ from counterflow.media.folders import find_media
 from counterflow.media.images import image_files
 from counterflow.media.sources import open_video
 from counterflow.methods.mmcc.config import FRAMES, TEXT, WHISPER
-from counterflow.methods.mmcc.dataset import Story, find_stories
+from counterflow.methods.mmcc.dataset import Narration, find_narrations
 from counterflow.methods.mmcc.spec import METHOD
 from counterflow.utils.errors import InputError
 from counterflow.utils.limits import MAX_UNSHUFFLED
@@ -51,16 +51,16 @@ def cycles(
         at: Start from the one nearest to this time, in seconds.
         top: Without --at, how many starts to take: those whose frame and sentence agree best.
     """
-    story = _one_story(video, name)
+    narration = _one_narration(video, name)
     network, reader = _load(weights, whisper)
 
     from counterflow.methods.mmcc.inference import find_cycles
 
     rows = [
         ("closed" if closed else "open", [node.card(role) for role, node in stops.items()])
-        for stops, closed in find_cycles(network, reader.read(story), MODALITIES[start], at, top)
+        for stops, closed in find_cycles(network, reader.read(narration), MODALITIES[start], at, top)
     ]
-    _show(f"Cycles in {story.name}", rows, out, json)
+    _show(f"Cycles in {narration.name}", rows, out, json)
 
 
 def transitions(
@@ -77,14 +77,14 @@ def transitions(
     Args:
         top: How many, at most.
     """
-    story = _one_story(video, name)
+    narration = _one_narration(video, name)
     network, reader = _load(weights)
 
     from counterflow.methods.mmcc.inference import find_transitions
 
-    found = enumerate(find_transitions(network, reader.read(story, narrated=False), top), 1)
+    found = enumerate(find_transitions(network, reader.read(narration, narrated=False), top), 1)
     rows = [(f"transition {at}", [a.card("before"), b.card("after", score)]) for at, (a, b, score) in found]
-    _show(f"Before and after in {story.name}", rows, out, json)
+    _show(f"Before and after in {narration.name}", rows, out, json)
 
 
 def unshuffle(
@@ -140,7 +140,7 @@ def anticipate(
     """
     if bool(picture) == bool(sentence and sentence.strip()):
         raise InputError("ask with exactly one of --picture and --sentence, which may not be empty")
-    shown, stories = open_video(picture) if picture else None, find_stories(among)
+    shown, narrations = open_video(picture) if picture else None, find_narrations(among)
     network, reader = _load(weights, whisper)
 
     from counterflow.methods.mmcc import inference
@@ -148,16 +148,16 @@ def anticipate(
 
     if picture and shown:
         modality, features = FRAMES, reader.pictures([picture])
-        asked = Card({"role": "question", "picture": str(picture)}, partial(thumbnail, shown, 0))
+        question = Card({"role": "question", "picture": str(picture)}, partial(thumbnail, shown, 0))
     else:
         modality, features = TEXT, reader.sentences([str(sentence)])
-        asked = Card({"role": "question", "sentence": sentence})
+        question = Card({"role": "question", "sentence": sentence})
     with progress_bar("Reading") as progress:
-        nodes = reader.read_each(stories, progress, filmed=answer == "picture", narrated=answer == "sentence")
+        nodes = reader.read_each(narrations, progress, filmed=answer == "picture", narrated=answer == "sentence")
     query = network.embed(modality, features)
     found = inference.anticipate(network, query, modality, nodes, MODALITIES[answer], not before, top)
     answers = [node.card(str(at), probability) for at, (node, probability) in enumerate(found, 1)]
-    rows = [("question", [asked]), ("answers", answers)]
+    rows = [("question", [question]), ("answers", answers)]
     _show("What came before" if before else "What comes next", rows, out, json)
 
 
@@ -174,13 +174,13 @@ def score(
     Args:
         against: Another model, to be scored beside it.
     """
-    stories = find_stories(data)
+    narrations = find_narrations(data)
 
     from counterflow.methods.mmcc.scores import score_all
 
     models = [_load(Weights(name, weights.device), whisper) for name in (weights.model, against) if name]
     with progress_bar("Reading") as progress:
-        columns = score_all(models, stories, progress)
+        columns = score_all(models, narrations, progress)
     header = ["", weights.model, *([against, "difference"] if against else [])]
     rows = [[name.replace("_", " "), *(f"{column[name]:.3f}" for column in columns)] for name in columns[0]]
     print_table("Means over videos, with 95% intervals", header, rows)
@@ -189,13 +189,13 @@ def score(
         write_json(json, dict(zip(header[1:], plain, strict=True)))
 
 
-def _one_story(path: Path, name: str | None) -> Story:
-    stories = [story for story in find_stories([path]) if name in (None, story.name)]
-    if len(stories) > 1:
-        raise InputError(f"{path} holds {len(stories)} videos: choose one, as in --name={stories[0].name}")
-    if not stories:
+def _one_narration(path: Path, name: str | None) -> Narration:
+    narrations = [narration for narration in find_narrations([path]) if name in (None, narration.name)]
+    if len(narrations) > 1:
+        raise InputError(f"{path} holds {len(narrations)} videos: choose one, as in --name={narrations[0].name}")
+    if not narrations:
         raise InputError(f"{path} holds no video" + (f" named {name}" if name else ""))
-    return stories[0]
+    return narrations[0]
 
 
 def _load(weights: Weights, whisper: str = WHISPER) -> tuple["MmccNetwork", "NodeReader"]:

@@ -22,7 +22,7 @@ TEXTS, STILLS = ("sentence", "text"), ("frame", "still", "image")
 
 
 @dataclass
-class Story:
+class Narration:
     """One narrated video. It has `utterances` already, or `subtitles` to read, or else its speech to transcribe."""
 
     name: str
@@ -33,41 +33,46 @@ class Story:
     held_out: bool | None = None
 
 
-def find_stories(paths: Sequence[Path]) -> list[Story]:
+def find_narrations(paths: Sequence[Path]) -> list[Narration]:
     """A file that cannot be used is named and skipped. A video named by itself finds its narration beside it."""
     (images, videos), files = find_media(paths), [file for path in paths for file in files_under(path)]
     videos = [video for video in videos if video.suffix.lower() not in TABLE_SUFFIXES]
     for video in set(videos) & set(paths):
         files += [file for file in sorted(video.parent.iterdir()) if file.name.startswith(f"{video.stem}.")]
-    stories = {video.with_suffix(""): Story(video.stem, video) for video in videos}
-    by_name = {story.name: story for story in stories.values()}
+    narrations = {video.with_suffix(""): Narration(video.stem, video) for video in videos}
+    by_name = {narration.name: narration for narration in narrations.values()}
     for file in files:
         if file.suffix.lower() in SUBTITLE_SUFFIXES:  # NAME.vtt, or NAME.en.vtt
-            story = stories.get(file.with_suffix("")) or stories.get(file.with_suffix("").with_suffix(""))
-            if story and not story.subtitles:
-                story.subtitles = file
+            narration = narrations.get(file.with_suffix("")) or narrations.get(file.with_suffix("").with_suffix(""))
+            if narration and not narration.subtitles:
+                narration.subtitles = file
 
     tasks = _crosstask_steps(files)
     for file in dict.fromkeys(file for file in files if file.suffix.lower() in TABLE_SUFFIXES):
         task, _, name = file.stem.partition("_")
         with skipping(file):
-            for told in [_crosstask_story(file, name, tasks[task])] if task in tasks else list(_table_stories(file)):
-                if filmed := stories.get(file.parent / told.name) or by_name.get(told.name):
+            for told in (
+                [_crosstask_narration(file, name, tasks[task])] if task in tasks else list(_table_narrations(file))
+            ):
+                if filmed := narrations.get(file.parent / told.name) or by_name.get(told.name):
                     filmed.utterances, filmed.held_out = told.utterances, told.held_out
                 else:
-                    stories[file / told.name] = told
-    if lone := sorted(set(images) - {path for story in stories.values() for _, path in story.stills}):
+                    narrations[file / told.name] = told
+    if lone := sorted(set(images) - {path for narration in narrations.values() for _, path in narration.stills}):
         others = f" and {len(lone) - 1} more" if len(lone) > 1 else ""
         log.warning("skipping %s%s: a single photograph has no narration and no order in time", lone[0].name, others)
-    uses = Counter(story.name for story in stories.values())
-    return [replace(story, name=str(path)) if uses[story.name] > 1 else story for path, story in stories.items()]
+    uses = Counter(narration.name for narration in narrations.values())
+    return [
+        replace(narration, name=str(path)) if uses[narration.name] > 1 else narration
+        for path, narration in narrations.items()
+    ]
 
 
-def _table_stories(path: Path) -> Iterator[Story]:
+def _table_narrations(path: Path) -> Iterator[Narration]:
     def is_header(names: set[str]) -> bool:
         return bool(names & set(STARTS) and names & set(TEXTS))
 
-    stories = dict[str, Story]()
+    narrations = dict[str, Narration]()
     with open_table(path, is_header, "start and sentence", MAX_TABLE_MB) as table:
         videos = ["video"] if "video" in table.header else VIDEOS
         places = [table.column(*names) for names in (videos, STARTS, ENDS, TEXTS, STILLS, ["split"])]
@@ -79,19 +84,19 @@ def _table_stories(path: Path) -> Iterator[Story]:
             span = _time(table, start, line, "start"), _time(table, end or start, line, "end")
             if not 0 <= span[0] <= span[1] < math.inf:
                 raise InputError(f"{path}, line {line}: times must be seconds from 0, and end no earlier than start")
-            story = stories.setdefault(name, Story(name))
+            narration = narrations.setdefault(name, Narration(name))
             if split:
                 held_out = is_held_out(split, f"{path}, line {line}")
-                if story.held_out not in (None, held_out):
+                if narration.held_out not in (None, held_out):
                     raise table.error(line, f"{name} is on both sides of the split")
-                story.held_out = held_out
-            story.utterances += [Utterance(*span, from_text(text))] * bool(text)
-            story.stills += [(sum(span) / 2, path.parent / still.replace("\\", "/"))] * bool(still)
-    for story in stories.values():
-        story.utterances.sort()
-        story.stills.sort()
-        if story.utterances or story.stills or story.held_out is not None:  # not a row of totals
-            yield story
+                narration.held_out = held_out
+            narration.utterances += [Utterance(*span, from_text(text))] * bool(text)
+            narration.stills += [(sum(span) / 2, path.parent / still.replace("\\", "/"))] * bool(still)
+    for narration in narrations.values():
+        narration.utterances.sort()
+        narration.stills.sort()
+        if narration.utterances or narration.stills or narration.held_out is not None:  # not a row of totals
+            yield narration
 
 
 def _time(table: Table, cell: str, line: int, name: str) -> float:
@@ -110,7 +115,7 @@ def _crosstask_steps(files: Sequence[Path]) -> dict[str, list[str]]:
     return tasks
 
 
-def _crosstask_story(path: Path, name: str, steps: list[str]) -> Story:
+def _crosstask_narration(path: Path, name: str, steps: list[str]) -> Narration:
     names, utterances = dict(enumerate(steps, 1)), []
     for line in read_text(path, MAX_TABLE_MB).split():
         try:
@@ -118,4 +123,4 @@ def _crosstask_story(path: Path, name: str, steps: list[str]) -> Story:
             utterances.append(Utterance(math.floor(float(start)), math.ceil(float(end)), names[int(step)]))
         except (ValueError, KeyError, OverflowError) as error:
             raise InputError(f"{line!r} is not step,start,end with a step from 1 to {len(steps)}") from error
-    return Story(name, utterances=sorted(utterances))
+    return Narration(name, utterances=sorted(utterances))

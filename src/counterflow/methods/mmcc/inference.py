@@ -25,13 +25,13 @@ class Node(NamedTuple):
     number: int
 
     def card(self, role: str, score: float | None = None) -> Card:
-        story, facts = self.nodes.story, dict[str, object]({"role": role, "video": self.nodes.story.name})
+        narration, facts = self.nodes.narration, dict[str, object]({"role": role, "video": self.nodes.narration.name})
         facts |= {} if score is None else {"score": round(score, 4)}
         if self.modality == TEXT:
             start, _, text = self.nodes.utterances[self.number]
             return Card(facts | {"time": start, "sentence": text})
         facts["time"] = round(self.nodes.frame_times[self.number].item(), 3)
-        facts |= {} if story.video else {"picture": str(story.stills[self.number][1])}
+        facts |= {} if narration.video else {"picture": str(narration.stills[self.number][1])}
         return Card(facts, lambda: self.nodes.picture(self.number))
 
 
@@ -45,7 +45,7 @@ def find_cycles(network: MmccNetwork, nodes: Nodes, modality: int, time: float |
     """With hard picks, from the node nearest to `time`, or else from the `count` that have the best counterparts."""
     own, others = (network.embed(kind, nodes.features(kind)) for kind in (modality, 1 - modality))
     if len(own.z) < 2 or not len(others.z):
-        raise InputError(f"{nodes.story.name} has too few frames for a cycle")
+        raise InputError(f"{nodes.narration.name} has too few frames for a cycle")
     grounding, counterpart = (own.key @ others.key.T).max(1)
     state = network.state(modality, own.z, others.z[counterpart])
     order = torch.arange(len(own.z), device=network.device)
@@ -73,7 +73,7 @@ def find_transitions(network: MmccNetwork, nodes: Nodes, count: int) -> list[tup
     """The pairs of frames, earlier and later, in which the second is most nearly the predicted future of the first."""
     step = -(-len(nodes.frames) // MAX_FRAMES)
     if len(nodes.frames) < 2:
-        raise InputError(f"{nodes.story.name} is too short: it needs frames at least a second apart")
+        raise InputError(f"{nodes.narration.name} is too short: it needs frames at least a second apart")
     unit = F.normalize(nodes.frames[::step].float(), dim=1)
     scores = network.transitions(FRAMES, network.embed(FRAMES, nodes.frames[::step])).cpu()
     alike = unit @ unit.T > DUPLICATE_COSINE
@@ -85,7 +85,7 @@ def find_transitions(network: MmccNetwork, nodes: Nodes, count: int) -> list[tup
         )
         available &= ~(alike[before, :, None] | alike[after])
     if not pairs:
-        raise InputError(f"nothing changes in {nodes.story.name}: all its frames are alike")
+        raise InputError(f"nothing changes in {nodes.narration.name}: all its frames are alike")
     return pairs
 
 

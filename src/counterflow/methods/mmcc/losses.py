@@ -66,9 +66,9 @@ def cycle_losses(
 
 
 def anticipation_loss(network: MmccNetwork, nodes: list[Embedded], windows: Windows, modality: int) -> Tensor:
-    """A lone node's edges must pick out its own story's later, or earlier, nodes of both kinds in the whole batch.
+    """A lone node's edges must pick out its own narration's later, or earlier, nodes of both kinds in the whole batch.
 
-    Within a window, an edge could point at "serve" from anywhere. Other stories' nodes make it keep to the subject.
+    Within a window, an edge could point at "serve" from anywhere. Other narrations' nodes make it keep to the subject.
     """
     own, total = nodes[modality], []
     order = torch.arange(own.valid.shape[1], device=own.z.device)
@@ -91,9 +91,11 @@ def anticipation_loss(network: MmccNetwork, nodes: list[Embedded], windows: Wind
 
 
 def _in_batch_log_probs(network: MmccNetwork, query: Tensor, targets: Embedded, windows: Windows) -> Tensor:
-    """Log probabilities [B,Q,N] of each window's `targets` under its `query` [B,Q,D]. Other stories' are negatives."""
+    """Log probabilities [B,Q,N] of each window's `targets` under its `query` [B,Q,D]. Other videos' are negatives."""
     itself = torch.eye(len(query), dtype=torch.bool, device=query.device)
-    negatives = (itself | (windows.story[:, None] != windows.story)).repeat_interleave(targets.valid.shape[1], 1)
+    negatives = (itself | (windows.narration[:, None] != windows.narration)).repeat_interleave(
+        targets.valid.shape[1], 1
+    )
     probs = network.attend(query, Embedded(*(part.flatten(0, 1) for part in targets)), negatives[:, None])
     return probs.unflatten(2, (len(query), -1)).transpose(1, 2)[itself]
 

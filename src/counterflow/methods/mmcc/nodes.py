@@ -1,4 +1,4 @@
-"""A story's nodes: a frame for every second and every utterance, through the frozen encoders."""
+"""A narration's nodes: a frame for every second and every utterance, through the frozen encoders."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -16,7 +16,7 @@ from counterflow.media.subtitles import Utterance, read_subtitles
 from counterflow.media.video import Video, resized
 from counterflow.media.windows import pick_frames
 from counterflow.methods.mmcc.config import MmccConfig
-from counterflow.methods.mmcc.dataset import Story
+from counterflow.methods.mmcc.dataset import Narration
 from counterflow.methods.mmcc.speech import transcribe
 from counterflow.utils.errors import InputError
 from counterflow.utils.files import file_identity
@@ -30,7 +30,7 @@ SHOWN_SIDE = 320
 class Nodes(NamedTuple):
     """Both kinds are in order of time."""
 
-    story: Story
+    narration: Narration
     frames: Tensor  # [F,C]
     frame_times: Tensor  # [F]
     sentences: Tensor  # [U,C]
@@ -44,8 +44,8 @@ class Nodes(NamedTuple):
         return (self.frames, self.sentences)[modality]
 
     def picture(self, number: int) -> np.ndarray:
-        video = open_video(self.story.video or self.story.stills[number][1])
-        return thumbnail(video, _each_second(video)[number] if self.story.video else 0)
+        video = open_video(self.narration.video or self.narration.stills[number][1])
+        return thumbnail(video, _each_second(video)[number] if self.narration.video else 0)
 
 
 class NodeReader:
@@ -54,28 +54,35 @@ class NodeReader:
     def __init__(self, config: MmccConfig, whisper: str, device: torch.device) -> None:
         self.config, self.whisper, self.device = config, whisper, device
 
-    def read_each(self, stories: Sequence[Story], progress: Progress | None = None, **kinds: bool) -> list[Nodes]:
-        """A story that cannot be used is named and skipped."""
+    def read_each(
+        self, narrations: Sequence[Narration], progress: Progress | None = None, **kinds: bool
+    ) -> list[Nodes]:
+        """A narration that cannot be used is named and skipped."""
         found = []
-        for story in reporting(stories, len(stories), progress):
-            with skipping(story.video or Path(story.name)):
-                found.append(self.read(story, **kinds))
+        for narration in reporting(narrations, len(narrations), progress):
+            with skipping(narration.video or Path(narration.name)):
+                found.append(self.read(narration, **kinds))
         if not found:
             raise InputError("found no narrated video that can be used")
         return found
 
-    def read(self, story: Story, filmed: bool = True, narrated: bool = True) -> Nodes:
-        """A story's frames, its utterances, or both."""
-        video = open_video(story.video) if story.video else None
-        utterances = self._narration(story) if narrated else []
+    def read(self, narration: Narration, filmed: bool = True, narrated: bool = True) -> Nodes:
+        """A narration's frames, its utterances, or both."""
+        video = open_video(narration.video) if narration.video else None
+        utterances = self._narration(narration) if narrated else []
         if not filmed:
             frames, times = self.pictures([]), []
         elif video:
             numbers = _each_second(video)
             frames, times = torch.cat(list(self._video_features(video, numbers))), video.times()[numbers].tolist()
         else:
-            frames, times = self.pictures([path for _, path in story.stills]), [time for time, _ in story.stills]
-        return Nodes(story, frames, torch.tensor(times), self.sentences([one.text for one in utterances]), utterances)
+            frames, times = (
+                self.pictures([path for _, path in narration.stills]),
+                [time for time, _ in narration.stills],
+            )
+        return Nodes(
+            narration, frames, torch.tensor(times), self.sentences([one.text for one in utterances]), utterances
+        )
 
     def pictures(self, paths: Sequence[Path]) -> Tensor:
         def encode() -> Tensor:
@@ -93,12 +100,12 @@ class NodeReader:
         key = self.config.text_encoder, texts
         return cached_tensor(key, encode) if texts else torch.zeros(0, self.config.text_width).half()
 
-    def _narration(self, story: Story) -> list[Utterance]:
-        utterances = story.utterances
-        if not utterances and story.subtitles:
-            utterances = read_subtitles(story.subtitles)
-        elif not utterances and story.video:
-            utterances = transcribe(story.video, self.whisper, self.device)
+    def _narration(self, narration: Narration) -> list[Utterance]:
+        utterances = narration.utterances
+        if not utterances and narration.subtitles:
+            utterances = read_subtitles(narration.subtitles)
+        elif not utterances and narration.video:
+            utterances = transcribe(narration.video, self.whisper, self.device)
         if len(utterances) < 2:
             raise InputError(f"it has {'only one utterance, and needs two' if utterances else 'no speech'}")
         return utterances

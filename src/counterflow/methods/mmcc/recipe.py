@@ -1,4 +1,4 @@
-"""Training MMCC on narrated stories."""
+"""Training MMCC on narrated videos."""
 
 import zlib
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from torch import Tensor
 from counterflow.console.show import progress_bar
 from counterflow.devices import seeded
 from counterflow.methods.mmcc.config import FRAMES, TEXT, MmccRun, MmccTraining
-from counterflow.methods.mmcc.dataset import find_stories
+from counterflow.methods.mmcc.dataset import find_narrations
 from counterflow.methods.mmcc.losses import anticipation_loss, correspondence_loss, cycle_losses
 from counterflow.methods.mmcc.network import MmccNetwork
 from counterflow.methods.mmcc.nodes import NodeReader, Nodes
@@ -37,19 +37,21 @@ class MmccRecipe(Recipe):
     config: MmccTraining
     weight: Tensor
 
-    def __init__(self, config: MmccTraining, stories: Sequence[Nodes]) -> None:
-        """One story in ten is kept for the check, if there are that many."""
+    def __init__(self, config: MmccTraining, narrations: Sequence[Nodes]) -> None:
+        """One narration in ten is kept for the check, if there are that many."""
         super().__init__()
-        self.config, self.held_out = config, stories[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY][:MAX_CHECKED]
+        self.config, self.held_out = config, narrations[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY][:MAX_CHECKED]
         val_ids = {id(nodes) for nodes in self.held_out}
-        self.stories = [nodes for nodes in stories if id(nodes) not in val_ids]
-        self.origin = {"videos": zlib.crc32(ascii([(one.story.name, one.utterances) for one in stories]).encode())}
+        self.narrations = [nodes for nodes in narrations if id(nodes) not in val_ids]
+        self.origin = {
+            "videos": zlib.crc32(ascii([(one.narration.name, one.utterances) for one in narrations]).encode())
+        }
         self.find_unused_parameters = not (config.cycle or config.direction)
         self.register_buffer("weight", torch.tensor(FIRST_WEIGHT if config.curriculum else 1.0))
         with seeded(config.loop.seed):
             self.model = MmccNetwork(config.model)
         for modality in (FRAMES, TEXT):
-            features = torch.cat([nodes.features(modality) for nodes in self.stories]).float()
+            features = torch.cat([nodes.features(modality) for nodes in self.narrations]).float()
             if len(features) > 1:
                 self.model.embedder(modality).mean.copy_(features.mean(0))
                 self.model.embedder(modality).spread.copy_(features.std(0) + 0.01 * features.std())
@@ -57,18 +59,18 @@ class MmccRecipe(Recipe):
     @classmethod
     def from_paths(cls, config: MmccTraining, paths: Sequence[Path], run: MmccRun) -> Self:
         """Videos that a table marks for testing are left out."""
-        stories = [story for story in find_stories(paths) if not story.held_out]
+        narrations = [narration for narration in find_narrations(paths) if not narration.held_out]
         reader = NodeReader(config.model, run.whisper, torch.device(run.device))
         with progress_bar("Reading") as progress:
             if ranks().world_size > 1:  # each fills its share of the feature cache, which all then read
                 with suppress(InputError):
-                    reader.read_each(stories[ranks().rank :: ranks().world_size], progress)
+                    reader.read_each(narrations[ranks().rank :: ranks().world_size], progress)
                 barrier()
-            return cls(config, reader.read_each(stories, progress))
+            return cls(config, reader.read_each(narrations, progress))
 
     def forward(self, seed: int, step: int) -> dict[str, Tensor]:
         config, rng = self.config, Dice(seed + 1, self.device)
-        windows, nodes = draw_windows(Dice(seed), self.stories, config, self.device), []
+        windows, nodes = draw_windows(Dice(seed), self.narrations, config, self.device), []
         for modality, (features, valid) in enumerate(zip(windows.features, windows.valid, strict=True)):
             embedder = self.model.embedder(modality)
             nodes.append(embedder(rng.dropout(embedder.standardise(features), config.dropout), valid))

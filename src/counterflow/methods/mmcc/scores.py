@@ -1,4 +1,4 @@
-"""Ordering, the arrow of time and anticipation, as one number for each story."""
+"""Ordering, the arrow of time and anticipation, as one number for each narration."""
 
 import math
 from collections import defaultdict
@@ -12,7 +12,7 @@ from torch import Tensor
 from counterflow.evaluation.intervals import Interval, mean_interval
 from counterflow.evaluation.linear_probe import fit_regression
 from counterflow.methods.mmcc.config import FRAMES, TEXT
-from counterflow.methods.mmcc.dataset import Story
+from counterflow.methods.mmcc.dataset import Narration
 from counterflow.methods.mmcc.network import MmccNetwork
 from counterflow.methods.mmcc.nodes import NodeReader, Nodes
 from counterflow.methods.mmcc.order import best_order, edit_distance, kendall, spearman
@@ -26,10 +26,10 @@ OFFSET_SECONDS = 30.0  # of the baseline that predicts at one fixed offset
 
 
 @torch.no_grad()
-def score_order(network: MmccNetwork, stories: Sequence[Nodes]) -> Scores:
-    """Each story's sentences, and its frames, are shuffled and put back. By chance, Kendall is 0 and the arrow 0.5."""
+def score_order(network: MmccNetwork, narrations: Sequence[Nodes]) -> Scores:
+    """Each video's sentences, and its frames, are shuffled and put back. By chance, Kendall is 0 and the arrow 0.5."""
     scores, rng = defaultdict(list), np.random.default_rng(0)
-    for nodes in stories:
+    for nodes in narrations:
         for name, modality in (("sentences", TEXT), ("frames", FRAMES)):
             features = nodes.features(modality)
             if (count := min(len(features), MAX_SHUFFLED[modality])) < 2:
@@ -46,10 +46,10 @@ def score_order(network: MmccNetwork, stories: Sequence[Nodes]) -> Scores:
 
 
 @torch.no_grad()
-def score_anticipation(network: MmccNetwork, stories: Sequence[Nodes], training: Sequence[Nodes] = ()) -> Scores:
-    """From each frame, rank the different sentences of all `stories`. A hit is any that its story says later."""
+def score_anticipation(network: MmccNetwork, narrations: Sequence[Nodes], training: Sequence[Nodes] = ()) -> Scores:
+    """From each frame, rank the different sentences of all `narrations`. A hit is any that its narration says later."""
     vectors = {
-        one.text: vector for nodes in stories for one, vector in zip(nodes.utterances, nodes.sentences, strict=True)
+        one.text: vector for nodes in narrations for one, vector in zip(nodes.utterances, nodes.sentences, strict=True)
     }
     numbers = {text: number for number, text in enumerate(vectors)}
     keys, scores = network.embed(TEXT, torch.stack(list(vectors.values()))).key, defaultdict(list)
@@ -59,14 +59,14 @@ def score_anticipation(network: MmccNetwork, stories: Sequence[Nodes], training:
     }
     if fixed := _fixed_offset_predictor(network, training):
         ways["_by_fixed_offset"] = fixed
-    for nodes in stories:
+    for nodes in narrations:
         later = nodes.spans[:, 0] > nodes.frame_times[:, None]
-        asked, later = nodes.frames[later.any(1)], later[later.any(1)]
-        if not len(asked):
+        queries, later = nodes.frames[later.any(1)], later[later.any(1)]
+        if not len(queries):
             continue
         said = torch.tensor([numbers[one.text] for one in nodes.utterances])
         for way, query in ways.items():
-            best = (query(asked) @ keys.T).topk(min(max(RECALL_AT), len(keys))).indices.cpu()
+            best = (query(queries) @ keys.T).topk(min(max(RECALL_AT), len(keys))).indices.cpu()
             for k in RECALL_AT:
                 found = (best[:, :k, None] == said).any(1)
                 scores[f"recall_at_{k}{way}"].append((found & later).any(1).float().mean().item())
@@ -78,10 +78,10 @@ def score_anticipation(network: MmccNetwork, stories: Sequence[Nodes], training:
     return scores
 
 
-def _fixed_offset_predictor(network: MmccNetwork, stories: Sequence[Nodes]) -> Callable[[Tensor], Tensor] | None:
+def _fixed_offset_predictor(network: MmccNetwork, narrations: Sequence[Nodes]) -> Callable[[Tensor], Tensor] | None:
     """A linear map from a frame's key to that of the first sentence that is unfinished OFFSET_SECONDS later."""
     frames, sentences = list[Tensor](), list[Tensor]()
-    for nodes in stories:
+    for nodes in narrations:
         unfinished = nodes.spans[:, 1] > nodes.frame_times[:, None] + OFFSET_SECONDS
         frames += nodes.frames[unfinished.any(1)]
         sentences += nodes.sentences[unfinished[unfinished.any(1)].byte().argmax(1)]
@@ -90,19 +90,19 @@ def _fixed_offset_predictor(network: MmccNetwork, stories: Sequence[Nodes]) -> C
     probe = fit_regression(
         network.embed(FRAMES, torch.stack(frames)).key, network.embed(TEXT, torch.stack(sentences)).key
     )
-    return lambda asked: F.normalize(probe(network.embed(FRAMES, asked).key), dim=-1)
+    return lambda queries: F.normalize(probe(network.embed(FRAMES, queries).key), dim=-1)
 
 
 def score_all(
-    models: Sequence[tuple[MmccNetwork, NodeReader]], stories: Sequence[Story], progress: Progress | None
+    models: Sequence[tuple[MmccNetwork, NodeReader]], narrations: Sequence[Narration], progress: Progress | None
 ) -> list[dict[str, Interval]]:
-    """A column for each model and, for two, their difference. Stories marked for training fit a baseline."""
-    marked = any(story.held_out for story in stories)
+    """A column for each model and, for two, their difference. Narrations marked for training fit a baseline."""
+    marked = any(narration.held_out for narration in narrations)
     columns = []
     for network, reader in models:
-        nodes = reader.read_each(stories, progress)
-        tested = [one for one in nodes if one.story.held_out or not marked]
-        training = [one for one in nodes if marked and not one.story.held_out]
+        nodes = reader.read_each(narrations, progress)
+        tested = [one for one in nodes if one.narration.held_out or not marked]
+        training = [one for one in nodes if marked and not one.narration.held_out]
         if not tested:
             raise InputError("none of the videos that are marked for testing can be used")
         scores = score_order(network, tested) | score_anticipation(network, tested, training)

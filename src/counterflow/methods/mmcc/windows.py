@@ -20,14 +20,16 @@ class Windows(NamedTuple):
     features: list[Tensor]  # [B,N,C], in order of time and padded
     valid: list[Tensor]  # bool [B,N]
     lead: Tensor  # [B,F,U] seconds from each frame to each utterance: 0 within it, and negative after it
-    story: Tensor  # [B]
+    narration: Tensor  # [B]
 
 
-def draw_windows(rng: Dice, stories: Sequence[Nodes], config: MmccTraining, device: torch.device) -> Windows:
-    """`rng` is on the CPU, where the stories are."""
-    chosen = rng.uniform(0, 1, len(stories)).topk(min(config.windows, len(stories))).indices
+def draw_windows(rng: Dice, narrations: Sequence[Nodes], config: MmccTraining, device: torch.device) -> Windows:
+    """`rng` is on the CPU, where the narrations are."""
+    chosen = rng.uniform(0, 1, len(narrations)).topk(min(config.windows, len(narrations))).indices
     chosen = chosen.repeat(config.windows // len(chosen))
-    frames, times, sentences, spans = zip(*(_window(rng, stories[at], config) for at in chosen.tolist()), strict=True)
+    frames, times, sentences, spans = zip(
+        *(_window(rng, narrations[at], config) for at in chosen.tolist()), strict=True
+    )
     features = [_padded(part).to(device) for part in (frames, sentences)]
     valid = [
         _padded([torch.ones(len(one), dtype=torch.bool) for one in part]).to(device) for part in (frames, sentences)

@@ -99,7 +99,7 @@ def extrapolate(
 def score(
     data: Data, /, count: Annotated[int, at_least(16)] = 600, json: Json = None, weights: Weights = SHIPPED
 ) -> None:
-    """Run the probe suite, beside the CLS and average-pool baselines and the model's untrained self.
+    """Run the linear probe suite, beside the CLS and average-pool baselines and the model's untrained self.
 
     Args:
         count: Clips to generate. Probes are fitted on three quarters of them.
