@@ -16,8 +16,9 @@ def evaluate(
     data: Path,
     /,
     model: Models = ("fast",),
-    protocol: tuple[Protocol, ...] = ("first", "gap"),
+    protocol: tuple[Protocol, ...] = (),
     gap: Count = 5,
+    anchors: Annotated[tuple[int, ...], at_least(1)] = (1, 6),
     resize: Annotated[int | None, at_least(8)] = None,
     videos: Path | None = None,
     baselines: Baselines = True,
@@ -29,7 +30,8 @@ def evaluate(
     Args:
         data: A TAP-Vid pickle or a folder of them; a folder of videos with npz labels; or folders that
             each hold two pictures and their flow*.flo or flow*.png.
-        protocol: The tracking protocols to run.
+        protocol: The tracking protocols to run. The default is first and gap, or anchors if labels have a tolerance.
+        anchors: How many labelled frames are given, in the anchors protocol.
         gap: Frames between query and target, in the gap protocol.
         resize: Show models the video at this size, squared. TAP-Vid's standard category is 256.
         videos: Where the videos are, if not beside their npz labels.
@@ -42,7 +44,8 @@ def evaluate(
     with progress_bar("Scoring") as progress:
         if datasets.label_files(data):
             clips = datasets.read_clips(data, videos, progress)
-            results = score_tracking(models, (c.resized(resize) if resize else c for c in clips), protocol, [gap])
+            clips = (clip.resized(resize) if resize else clip for clip in clips)
+            results = score_tracking(models, clips, protocol, [gap], anchors=anchors)
         else:
             results = score_flow(models, datasets.read_pairs(data, progress))
     if not results:

@@ -60,7 +60,7 @@ def print_scores(results: Sequence[dict[str, Any]]) -> None:
     for title, group in groupby(results, lambda row: row["protocol"]):
         rows = list(group)
         names = [name for name, score in rows[0]["scores"].items() if name != "refound" or not math.isnan(score)]
-        header = ["model", *(HEADINGS.get(name, name) for name in names)]
+        header = ["model", *(HEADINGS.get(name, name.replace("_", " ")) for name in names)]
         digits = 3 if title == "flow" else 1
         cells = [[row["model"], *(f"{row['scores'][name]:.{digits}f}" for name in names)] for row in rows]
         print_table(f"{title} (n = {len(rows[0]['items'])})", header, cells)

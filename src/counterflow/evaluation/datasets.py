@@ -30,10 +30,12 @@ class LabelledClip:
     points: np.ndarray  # [N,T,2] (x, y) as fractions of the picture, from its corner
     occluded: np.ndarray  # bool [N,T]
     labelled: np.ndarray  # bool [T]
+    tolerance: float | None = None  # pixels within which a position is right
 
     def resized(self, side: int) -> "LabelledClip":
         images = (Image.fromarray(rgb).resize((side, side), Image.Resampling.LANCZOS) for rgb in self.frames)
-        return replace(self, frames=[np.asarray(image) for image in images])
+        tolerance = self.tolerance and self.tolerance * side / np.sqrt(np.prod(self.frames[0].shape[:2]))
+        return replace(self, frames=[np.asarray(image) for image in images], tolerance=tolerance)
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ def _npz_clip(path: Path, folder: Path | None) -> LabelledClip:
     return _clip(path.stem, frames, *labels)
 
 
-def _labels(arrays: Mapping[str, Any], name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _labels(arrays: Mapping[str, Any], name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, float | None]:
     if missing := {"points", "occluded"} - set(arrays):
         raise InputError(f"{name} has no array named {min(missing)}")
     points, occluded = np.asarray(arrays["points"], np.float64), np.asarray(arrays["occluded"], bool)
@@ -122,10 +124,13 @@ def _labels(arrays: Mapping[str, Any], name: str) -> tuple[np.ndarray, np.ndarra
         raise InputError(f"{name} needs points [N,T,2], occluded [N,T] and, optionally, labelled [T]")
     if not (np.abs(points[~occluded & labelled]) < 2).all():
         raise InputError(f"the visible points of {name} must be finite fractions of the width and height, not pixels")
-    return points, occluded, labelled
+    tolerance = np.asarray(arrays.get("tolerance", []), np.float64).ravel()
+    if len(tolerance) > 1 or not ((tolerance > 0) & np.isfinite(tolerance)).all():
+        raise InputError(f"the tolerance of {name} must be one number of pixels, above 0")
+    return points, occluded, labelled, tolerance.item() if len(tolerance) else None
 
 
-def _clip(name: str, frames: list[np.ndarray], *labels: np.ndarray) -> LabelledClip:
+def _clip(name: str, frames: list[np.ndarray], *labels: Any) -> LabelledClip:
     length = len(labels[2])
     if not 0 < length <= len(frames):
         raise InputError(f"{name} has labels for {length} frames, but its video has {len(frames)}")

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-Protocol = Literal["first", "strided", "gap"]
+Protocol = Literal["first", "strided", "gap", "last", "anchors"]
 
 RASTER = 256
 THRESHOLDS = (1, 2, 4, 8, 16)

@@ -30,10 +30,10 @@ def make_queries(
     The gap protocol queries one frame in `every`.
     """
     usable, times = ~occluded & labelled, np.arange(len(labelled))
-    if protocol == "first":
+    if protocol in ("first", "last"):
         track = np.flatnonzero(usable.any(1))
         frame = usable[track].argmax(1)
-        scored = times > frame[:, None]
+        scored = (times > frame[:, None]) & (protocol == "first" or times == times[labelled].max(initial=0))
     elif protocol == "strided":
         frame, track = np.nonzero(usable.T & (times % STRIDE == 0)[:, None])
         scored = times != frame[:, None]

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from counterflow.drawing.charts import Chart
+from counterflow.evaluation.anchors import score_anchors, summarise_anchors
 from counterflow.evaluation.datasets import LabelledClip, LabelledPair
-from counterflow.evaluation.metrics import THRESHOLDS, Protocol, VideoScore, summarise
+from counterflow.evaluation.metrics import THRESHOLDS, Protocol, summarise
 from counterflow.evaluation.protocols import score_clip
 from counterflow.tracking.model import MotionModel
 from counterflow.tracking.pairs import flow_pair
@@ -24,19 +25,25 @@ def score_tracking(
     protocols: Sequence[Protocol],
     gaps: Sequence[int],
     every: int = 1,
+    anchors: Sequence[int] = (),
 ) -> Results:
-    scores: dict[tuple[str, str], list[tuple[str, VideoScore]]] = defaultdict(list)
+    """With no `protocols`, a clip that has a tolerance is scored by anchors, and any other by first and gap."""
+    scores: dict[tuple[str, str], list[tuple[str, Any]]] = defaultdict(list)
     for clip in clips:
-        for protocol in dict.fromkeys(protocols):
-            for gap in gaps if protocol == "gap" else gaps[:1]:
-                title = f"gap {gap}" if protocol == "gap" else protocol
+        defaults: list[Protocol] = ["anchors"] if clip.tolerance else ["first", "gap"]
+        for protocol in dict.fromkeys(protocols or defaults):
+            for count in dict.fromkeys({"gap": gaps, "anchors": anchors}.get(protocol, [0])):
                 for name, model in models.items():
-                    scores[title, name].append((clip.name, score_clip(model, clip, protocol, gap, every)))
+                    scores[f"{protocol} {count}" if count else protocol, name].append(
+                        (clip.name, score_anchors(model, clip, count))
+                        if protocol == "anchors"
+                        else (clip.name, score_clip(model, clip, protocol, count, every))
+                    )
     return [
         {
             "protocol": title,
             "model": name,
-            "scores": summarise([score for _, score in videos]),
+            "scores": (summarise_anchors if title.startswith("anchors") else summarise)([one for _, one in videos]),
             "items": [{"name": clip, **asdict(score)} for clip, score in videos],
         }
         for (title, name), videos in scores.items()
