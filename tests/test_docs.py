@@ -47,7 +47,7 @@ def test_python_examples_run(folder, page):
 
 
 def test_a_new_method_trains_and_tracks_by_name_with_one_registration(folder):
-    exec("\n".join(blocks(ROOT / "docs/architecture.md", "python")), {"__name__": __name__})
+    exec("\n".join(blocks(ROOT / "docs/architecture.md", "python")), {"__name__": "__main__"})
     encode(folder / "pan.mp4", pan(5, speed=(1, -1)))
     run(shlex.split("track pan.mp4 --point 60,50 --model shift --out learned.npz"))
     run(shlex.split("train shift photos --steps 1 --learning-rate 1e-9 --batch-size 2 --out untrained"))

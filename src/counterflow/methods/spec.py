@@ -88,6 +88,8 @@ def load_network(model: str, methods: Sequence[Method], wanted: str) -> tuple[Me
                 return method, network.eval()
     if (path := checkpoint_path(name, methods)).is_dir():
         raise InputError(f"the folder {path} holds no {MODEL_FILE}")
+    if not path.is_file() and path != Path(name):
+        raise InputError(f"the weights of {name}, {path}, do not exist")
     if not path.is_file():
         names = ", ".join(name for method in methods for name in method.names)
         raise InputError(
