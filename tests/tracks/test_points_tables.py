@@ -22,6 +22,10 @@ READ = {
     " ,Label,X,Y,Slice\n1,a.tif,107,72,4\n2,a.tif,97,67,9": [*POINT, ("1", 8, 97, 67)],
     " ,Label,X,Y,Slice\n1,nose,107,72,4\n2,nose,97,67,9": NOSE,
     ",X,Y,Frame\n0,107,72,3": POINT,  # pandas
+    ",X,Y,Frame\n1,107,72,0\n2,50,40,0": TWO,  # pandas, filtered
+    " ,Area,Mean,X,Y,Frame\n1,0,5,107,72,4\n3,0,5,97,67,9": [*POINT, ("1", 8, 97, 67)],
+    " ,Track n°,Slice n°,X,Y\n1,1,4,107,72\n2,1,9,97,67": [("1", *row[1:]) for row in NOSE],
+    ",Track nÂ°,Slice nÂ°,X,Y\n0,1,4,1,2\n1,2,4,3,4": [("1", 3, 1, 2), ("2", 3, 3, 4)],
     '"","x","y","frame"\n"1",107,72,3': POINT,  # R
     "X,Y,Frame\n107,72,3": POINT,
     "index,axis-0,axis-1,axis-2\n0.0,3.0,72.0,107.0": POINT,
@@ -43,12 +47,13 @@ REFUSED = {
     "x,y\n": "no points",
     "x,y\n1,": "line 2: y is ''",
     "x,y,name\n1,2,\n3,4,0": "no name",
-    "x,y,name\n1,2,a\n3,4,a": "named 'a'",
+    "x,y,name\n1,2,a\n3,4,a": "p.csv: two rows named 'a'",
     "x,y,x\n1,2,3": "more than one column",
     "x,y,frame,query_frame\n1,2,3,4": "frame or query_frame",
     "x;y;frame\n1;2;12,000": "thousands",
     **{f"x,y,{name}\n1,2,3": f"'{name}'" for name in ("timestamp", "t", "time_ms", "seconds", "slice", "end_frame")},
-    " ,X,Y,Frame\n1,107,72,0": "from 1",
+    " ,Area,Mean,X,Y,Frame\n1,0,5,107,72,0": "from 1",
+    ",X,Y,Frame\n1,107,72,4\n3,50,40,4": "may be Fiji's",
     "Area,Mean,X,Y,Frame\n0,5,107,72,4": "may be Fiji's",
     " ,X,Y,Frame\n5,107,72,4": "may be Fiji's",
     "axis-0,axis-1,axis-2,axis-3\n1,2,3,4": "4 axes",
@@ -93,6 +98,21 @@ def test_a_table_with_one_meaning_is_read(read, text):
 def test_an_unclear_table_names_the_cause(read, text):
     with pytest.raises(cf.InputError, match=REFUSED[text]):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        (pd.DataFrame({"X": 107, "Y": 72, "Frame": [0, 4]})[1:].to_csv(), "Frame"),
+        ("Track n°\tSlice n°\tX\tY\tDistance\tVelocity\tPixel Value\n0\t4\t107\t72\t-1\t-1\t9", "Slice n°"),
+    ],
+)
+def test_shifting_fijis_frames_is_said_and_can_be_undone(read, caplog, text, column):
+    assert read(text.replace(column, "frame_index")) == [("0", 4, 107, 72)] and "Fiji" not in caplog.text
+    caplog.clear()
+    assert read(text) == POINT
+    (warning,) = caplog.messages
+    assert f"Fiji's table, so {column} 1 is frame 0" in warning and "frame_index" in warning
 
 
 def test_unknown_columns_are_named(read, caplog):

@@ -137,6 +137,16 @@ def test_sleaps_hand_labels_become_anchors(tmp_path, form):
     assert (points.names, np.column_stack(points.anchors).tolist()) == (("Nose",), [[0, 3, 43.5, 11.5]])
 
 
+@pytest.mark.parametrize("form", ["sleap", "points", "instances", "frames"])
+def test_sleap_tables_that_do_not_tell_animals_apart_are_refused(tmp_path, form):
+    skeleton, video = sleap_io.Skeleton(["nose"]), sleap_io.load_video(str(spot_video(tmp_path / "cage.mp4")))
+    animals = [sleap_io.Instance.from_numpy(np.full((1, 2), at), skeleton) for at in (5.0, 9.0)]
+    sleap_io.save_csv(sleap_io.Labels([sleap_io.LabeledFrame(video, 3, animals)]), str(tmp_path / "a.csv"), format=form)
+    cause = "'frames' layout" if form == "frames" else "frame 3 has several animals: assign each its own track"
+    with pytest.raises(cf.InputError, match=rf"a\.csv.*{cause}"):
+        read_points(tmp_path / "a.csv")
+
+
 def exported(path, form):
     """The only point's first position."""
     if form == "cvat":

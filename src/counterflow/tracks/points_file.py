@@ -40,4 +40,7 @@ def read_points(path: PathLike, first_frame: int = 0, video: Video | None = None
     names, rows = [name for name, _ in queries], np.array([row for _, row in queries])
     if raster and video:
         rows[:, 1:] = raster.to_display(rows[:, 1:], (video.width, video.height))
-    return as_points(rows, names)
+    try:
+        return as_points(rows, names)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error

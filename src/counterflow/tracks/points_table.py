@@ -37,6 +37,8 @@ INDEX = r"|unnamed:_0"  # the blank heading over row numbers, and pandas' name f
 ROW_NUMBER = re.compile(r"(\d{1,18})([.,]0*)?")
 HIDDEN_WHEN = {"query": False, "visible": False, "visibility": False, "occluded": True, "hidden": True}
 HARMLESS = r"index|notes?|comments?|area|mean|stddev|min|max|time|visible|error|clock|raster_\w+"
+MANUAL_TRACKING = re.compile(r"^(track|slice)_n[^a-z\d_]+$")  # "Slice n°", however the sign was encoded
+MANUAL_MEASURES = r"distance|velocity|pixel_value"
 
 
 def has_positions(header: set[str]) -> bool:
@@ -46,6 +48,8 @@ def has_positions(header: set[str]) -> bool:
 def table_queries(table: Table, first_frame: int = 0, video: Video | None = None) -> list[Query]:
     """Points are on `first_frame` if the table names no frames."""
     _name_napari_axes(table)
+    is_manual = any(MANUAL_TRACKING.match(name) for name in table.header if name.startswith("slice"))
+    table.header = [MANUAL_TRACKING.sub(r"\1", name) for name in table.header]
     xy_at = [at for axis in "xy" if (at := table.column(axis)) is not None]
     flag_at = next((at for name in HIDDEN_WHEN if (at := table.column(name)) is not None), None)
     rows = list(islice(_shown_rows(table, flag_at), MAX_POINTS + 1))
@@ -53,7 +57,8 @@ def table_queries(table: Table, first_frame: int = 0, video: Video | None = None
 
     index_at = next((at for at in find_columns(table, INDEX) if any(row[at] for _, row in rows)), None)
     index = [] if index_at is None else [row[index_at] for _, row in rows]
-    is_fiji = bool(rows) and _is_fiji(table, {int(found[1]) for cell in index if (found := ROW_NUMBER.fullmatch(cell))})
+    numbers = {int(found[1]) for cell in index if (found := ROW_NUMBER.fullmatch(cell))}
+    is_fiji = bool(rows) and (is_manual or _is_fiji(table, rows, numbers))
     names_at = [at for pattern in NAMES for at in find_columns(table, pattern)]
     if "query" not in table.header:  # in our own tracks, any name is a point's
         rows = without_summaries(table, rows, xy_at, names_at)
@@ -68,10 +73,17 @@ def table_queries(table: Table, first_frame: int = 0, video: Video | None = None
     if frame_at is not None:
         base = int(is_fiji and table.header[frame_at] in ("frame", "slice"))
         frames = [read_frame(table, row[frame_at], line, table.headings[frame_at], base) for line, row in rows]
+        if base:
+            log.warning(
+                "%s: read as Fiji's table, so %s 1 is frame 0. If it counts from 0, name that column frame_index",
+                table.name,
+                table.headings[frame_at],
+            )
     individual_at = next((at for at in find_columns(table, INDIVIDUAL) if len({row[at] for _, row in rows}) > 1), None)
     names_at = [at for at in names_at if at != individual_at]
     name_at = _name_column(table, rows, frames, names_at, individual_at, is_fiji)
-    _warn_of_unused(table, rows, {*xy_at, frame_at, name_at, individual_at, video_at, flag_at, index_at}, video)
+    used = {*xy_at, frame_at, name_at, individual_at, video_at, flag_at, index_at}
+    _warn_of_unused(table, rows, used.union(find_columns(table, MANUAL_MEASURES) if is_manual else ()), video)
 
     queries = []
     for frame, (line, row) in zip(frames, rows, strict=True):
@@ -99,18 +111,22 @@ def _name_napari_axes(table: Table) -> None:
     table.header = [meanings.get(name, name) for name in table.header]
 
 
-def _is_fiji(table: Table, index: set[int]) -> bool:
+def _is_fiji(table: Table, rows: list[Line], index: set[int]) -> bool:
     """Whether it is Fiji's Results table, which counts frames from 1. `index` holds any row numbers."""
     if 0 in index or "query" in table.header:  # pandas numbers rows from 0
         return False
     has_capitals, has_measures = {"X", "Y"} <= set(table.headings), {"area", "mean"} <= set(table.header)
     if "slice" in table.header and (has_capitals or has_measures or 1 in index):
         return True
-    if 1 in index:
+    frame_at = table.column("frame")
+    if frame_at is not None and not has_measures and any(re.fullmatch(r"0[.,]?0*", row[frame_at]) for _, row in rows):
+        return False  # Fiji has no frame 0
+    # A filtered DataFrame's rows may start at 1 too, but often skip numbers.
+    if 1 in index and (has_measures or frame_at is None or max(index) == len(index)):
         return has_capitals or has_measures
-    if "frame" in table.header and (has_measures or (has_capitals and index)):
+    if frame_at is not None and (has_measures or (has_capitals and index)):
         raise InputError(
-            f"{table.name} may be Fiji's, but has no row numbers from 1: "
+            f"{table.name} may be Fiji's, but its rows are not numbered 1, 2, 3 and so on: "
             "name the column Frame 'Slice' if it counts from 1, or 'frame_index' if from 0"
         )
     return False
@@ -123,9 +139,9 @@ def _frame_column(table: Table, rows: list[Line], is_fiji: bool) -> int | None:
         return table.column("slice")
     for at in find_columns(table, TIME_LIKE):
         if any(row[at].strip("0.,:") for _, row in rows):
-            heading = table.headings[at]
             raise InputError(
-                f"{table.name} has a column {heading!r}: name it frame if it counts frames from 0, or remove it"
+                f"{table.name} has a column {table.headings[at]!r}: "
+                "make it count frames from 0 and name it frame_index, or remove it"
             )
     return None
 

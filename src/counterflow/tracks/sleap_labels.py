@@ -16,6 +16,8 @@ def is_sleap(header: set[str]) -> bool:
 
 def sleap_queries(table: Table, video: Video | None) -> list[Query]:
     """The instances that a user placed, which have no score. In the pixels of the video's raster."""
+    if any(re.fullmatch(r"inst\d+\..+\.x|.+\.track_score", name) for name in table.header):
+        raise InputError(f"{table.name} has sleap-io's 'frames' layout: save it with format='instances'")
     frame_at, track_at, node_at = (table.column(name) for name in ("frame_idx", "track", "node"))
     assert frame_at is not None
     scores = [name for name in ("instance.score", "instance_score", "score") if name in table.header]
@@ -35,10 +37,13 @@ def sleap_queries(table: Table, video: Video | None) -> list[Query]:
 
     if track_at is not None and len({row[track_at] for _, row in labelled}) == 1:
         track_at = None  # a lone animal's nodes need no prefix
-    queries = []
+    queries, seen = [], set()
     for line, row in labelled:
         frame = read_frame(table, row[frame_at], line, "frame_idx")
         track = "" if track_at is None else row[track_at]
+        if (instance := (frame, track, "" if node_at is None else row[node_at])) in seen:
+            raise table.error(line, f"frame {frame:.0f} has several animals: assign each its own track in SLEAP")
+        seen.add(instance)
         for node, x_at in xs.items():
             if {row[x_at].casefold(), row[ys[node]].casefold()} - MISSING:
                 name = from_text(node if node_at is None else row[node_at])
