@@ -54,6 +54,23 @@ def test_a_glint_changes_nothing_around_it(tmp_path, kind, side, value):
     assert difference(read(stored(tmp_path, kind, frames))[:, side:], read(clean)[:, side:]) < 3
 
 
+@pytest.mark.parametrize(("sigma", "peak"), [(2, 90000), (3, 90000), (4, 90000), (4, 20000), (0, 60000), (0, 3500)])
+def test_a_soft_or_unsaturated_glint_changes_nothing_around_it(sigma, peak):
+    clean = pan(3, 128, 160)[..., 1].astype(np.uint16) * 2 + 100
+    y, x = np.mgrid[-20:108, -20:140]
+    glint = np.exp(-(x**2 + y**2) / (2 * sigma**2)) if sigma else np.maximum(abs(x), abs(y)) < 14
+    frames = (clean + peak * glint).clip(0, 65535).astype(np.uint16)
+    assert difference(read(frames)[:, 40:], read(clean)[:, 40:]) < 3
+
+
+@pytest.mark.parametrize("shading", [0, 60])
+def test_cells_on_an_unevenly_lit_background_are_not_taken_for_glints(shading):
+    y, x = np.mgrid[:128, :160]
+    cells = 3000 * np.exp(-((x % 80 - 40) ** 2 + (y - 60) ** 2) / 32)
+    rgb = to_rgb((cells + shading * x / 160 + np.random.default_rng(0).normal(100, 5, x.shape)).astype(np.uint16))
+    assert 100 < rgb[60, 44, 0] < 200
+
+
 def test_a_lone_picture_is_not_flattened_by_a_glint_or_dead_pixels():
     clean = texture(64, 80).astype(np.uint16) + 20000
     picture = clean.copy()

@@ -10,6 +10,7 @@ Levels = tuple[float, float]
 SAMPLED_FRAMES = 16
 SAMPLED_VALUES = 2**18  # of each picture
 LEAST_CONTRAST = 1 / 4  # the share of 0 to 255 that the dimmest frame of a clip is given
+LARGEST_GLINT = 0.05  # as a share of the picture
 
 
 def sampled_frames(count: int) -> list[int]:
@@ -58,12 +59,32 @@ def _value_range(picture: np.ndarray) -> Levels:
         values = unsaturated
 
     # Specks far outside a textured scene are outliers. On a background of mere noise they are the subject.
-    steps = _sorted(np.abs(np.diff(grid[::4], axis=1)))
-    steps = steps[max(len(steps) // 2, np.searchsorted(steps, 0, "right")) :]  # from the median, or the least above 0
-    if len(steps) and np.ptp(_trimmed_range(values, 0.25)) > 2 * steps[0]:
+    noise = _typical_step(grid, 1)
+    if np.ptp(_trimmed_range(values, 0.25)) > 2 * noise:
+        if _typical_step(grid, 8) > 1.5 * noise:  # detail, and not just uneven light behind cells
+            values = _without_glints(grid, values)
         low, high = _trimmed_range(values, 0.005)
         values = values[(values >= low - 2 * (high - low)) & (values <= high + 2 * (high - low))]
     return _trimmed_range(values, 0.0001)
+
+
+def _typical_step(grid: np.ndarray, distance: int) -> float:
+    """The median difference between pixels this far apart, or else the least above 0."""
+    steps = _sorted(np.abs(grid[::4, distance:] - grid[::4, :-distance]))
+    at = max(len(steps) // 2, int(np.searchsorted(steps, 0, "right")))
+    return float(steps[at]) if at < len(steps) else math.nan
+
+
+def _without_glints(grid: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The sorted `values` of `grid`, less patches far brighter than the scene, and their soft edges."""
+    low, high = _trimmed_range(values, LARGEST_GLINT)
+    glint, bright = grid > high + 4 * (high - low), grid > high
+    if not glint.any():
+        return values
+    for _ in range(max(grid.shape) // 16):
+        near = np.pad(glint, ((1, 1), (1, 1), (0, 0)))
+        glint |= bright & (near[:-2, 1:-1] | near[2:, 1:-1] | near[1:-1, :-2] | near[1:-1, 2:])
+    return np.sort(grid[~glint & (grid <= values[-1])])
 
 
 def _sorted(values: np.ndarray) -> np.ndarray:
