@@ -1,3 +1,5 @@
+from datetime import datetime, timedelta
+
 import numpy as np
 import pytest
 import tifffile
@@ -146,7 +148,12 @@ def test_a_cut_stack_of_any_kind_is_refused(tmp_path, options, kept):
         ("C{c}-run{t}.tif", "TCYX"),
         ("runCh{c}_{t}.png", "TCYX"),
         ("img_{t}_{dye}.png", "TCYX"),
+        ("img_{t:09}_{dye}_{z:03}.tif", "TZCYX"),
+        ("img_{t:09}_Laser {c}_{z:03}.tif", "TZCYX"),
+        ("t{t:03}_{c}88nm.tif", "TCYX"),
+        ("scan_p{t:02}_A01f00d{c}.TIF", "TCYX"),
         ("t{t}z{z}.png", "TZYX"),
+        ("z{z}0_t{t}5_c{c}.png", "TZCYX"),
         ("img_channel00{c}_position000_time{t}_z00{z}.tif", "TZCYX"),
     ],
 )
@@ -166,6 +173,69 @@ def test_a_plain_sequence_is_not_taken_for_channels(tmp_path, name):
     assert np.array_equal(read(tmp_path)[..., 0], arranged("TYX"))
 
 
+def save_numbered(folder, names):
+    """Each picture's value is its place among `names`."""
+    for number, name in enumerate(names):
+        (folder / name).parent.mkdir(exist_ok=True)
+        Image.new("L", (8, 8), number).save(folder / name)
+
+
+def numbers_in(source, **selection):
+    return [frame.rgb[0, 0, 0] for frame in cf.open_video(source, **selection)]
+
+
+@pytest.mark.parametrize("missing", [0, 1])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("exp_t{t:02}xy{s}.png", "exp_s{s}_t{t}.png", "{t:02}_{s:02}.png", "{s}_{t:04}.png", "t{t}_{s}88.png"),
+        *("{word}_t{t}.png", "t{t}_{word}.png", "A0{s}_00d0{t}h00m.png", "2024-05-01_12-0{t}-00_{s}.png"),
+        *("t{t}_{t}0ms_f{s}.png", "Pos{s}/img{t}.png", "001{t}_0{s}.png"),
+    ],
+)
+def test_a_grid_of_names_is_refused_with_a_glob_that_works(tmp_path, name, missing):
+    words = {1: "Alexa488", 2: "Trans"}
+    save_numbered(tmp_path, [name.format(t=t, s=s, word=words[s]) for s in (1, 2) for t in range(4)][: 8 - missing])
+    with pytest.raises(cf.InputError, match="several series") as refusal:
+        cf.open_video(tmp_path / "*/*" if "/" in name else tmp_path)
+    assert numbers_in(str(refusal.value).split("'")[-2]) == [0, 1, 2, 3]
+
+
+def test_a_running_number_does_not_hide_a_grid(tmp_path):
+    save_numbered(tmp_path, [f"{at:04}_t{at // 2}_s{at % 2}.png" for at in range(6)])
+    with pytest.raises(cf.InputError, match=r"\*_t\*_s0\.png"):
+        cf.open_video(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    [
+        *((name, 20) for name in ["{:%H_%M_%S}", "{:%M-%S}", "{:%Hh%Mm%Ss}", "{1}_{0:%H.%M.%S}", "{:%Mmin_%Ssec}"]),
+        *((name, 6 * 3600) for name in ["{:%Y-%m-%d_%H-%M-%S}", "IMG_{:%Y%m%d_%H%M%S}", "{:%y%m%d-%H%M}"]),
+        *((name, 6 * 3600) for name in ["{:%Y_%m_%d_%H}", "{:%Yy%mm%dd_%Hh%Mm}", "{:%Y-%m-%d at %H.%M.%S}"]),
+        *((name, 0.25) for name in ["{:%H_%M_%S_%f}", "t{:%S.%f}", "{:%Y%m%dT%H%M%S_%f}", "chunk{0:%S}_{1:04}"]),
+        ("{:%M_%S}", 1),
+        ("{:%Y-%m-%d}", 86400),
+    ],
+)
+def test_one_series_may_be_named_in_several_fields(tmp_path, name, seconds):
+    times = (datetime(2024, 5, 1, 9) + timedelta(seconds=seconds * at) for at in range(70))
+    save_numbered(tmp_path, [name.format(time, at) + ".png" for at, time in enumerate(times)])
+    assert numbers_in(tmp_path) == list(range(70))
+
+
+@pytest.mark.parametrize("name", ["C{c}-stack{t:04}.png", "exp_w{c}{dye}_t{t}.png", "t{t}_z{c}.png"])
+def test_a_missing_time_point_is_named_if_it_would_shift_frames(tmp_path, name):
+    times = {1: [0, 1, 2, 3], 2: [0, 1, 3, 4]}
+    names = [name.format(c=c, t=t, dye=["GFP", "Cy5"][c - 1]) for c in times for t in times[c]]
+    save_numbered(tmp_path, names)
+    option = "slice" if "z" in name else "channel"
+    with pytest.raises(cf.InputError, match=f"has {names[2]}, but not that time point"):
+        cf.open_video(tmp_path, **{option: 1})
+    assert numbers_in(tmp_path, **{option: 0}) == [0, 1, 2, 3]
+    assert numbers_in([tmp_path / name for name in names[4:]]) == [4, 5, 6, 7]
+
+
 def test_a_folder_may_hold_a_hyperstack_for_each_time_point(tmp_path):
     for number, frame in enumerate(TZCYX):
         tifffile.imwrite(tmp_path / f"t{number}.tif", frame, imagej=True, metadata={"axes": "ZCYX"})
@@ -174,5 +244,5 @@ def test_a_folder_may_hold_a_hyperstack_for_each_time_point(tmp_path):
 
 def test_stacks_and_folders_need_no_pyav(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", arranged("TYX"), compression="lzw")
-    code = "from counterflow.media.folders import *; list(open_video(*find_media([Path(sys.argv[1])])))"
+    code = "from counterflow.media.folders import *; list(open_video(*find_media([Path(sys.argv[1])])[1]))"
     assert python("-c", f"import sys; sys.modules['av'] = None; {code}", tmp_path).stderr == ""

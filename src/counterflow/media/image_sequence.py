@@ -7,25 +7,35 @@ from pathlib import Path
 import numpy as np
 
 from counterflow.media.axes import Selection
+from counterflow.media.file_names import refuse_gap, refuse_grid
 from counterflow.media.images import natural_key, open_image
 
 DYES = "dapi|hoechst|e?[cgry]fp|mcherry|tdtomato|fitc|tritc|cy[357]|bf|brightfield|dic|phase|red|green|blue"
 # As in run_t003_ch01, TSeries_Ch2_000003, ChanA_003, C1-run0003, run_w2GFP_t3, img_003_DAPI and run_t003_z05.
 CHANNEL_WORD = r"ch(?:an|annel)?[ _-]?\d+|chan[a-d](?![a-z])"
 AXIS_PATTERNS = {
-    "C": (CHANNEL_WORD, r"c[_-]?\d+", r"w\d+", rf"(?:{DYES})(?![a-z])"),
-    "Z": (r"(?:z|slice|plane)[ _-]?\d+",),
+    "C": (
+        r"img_\d{9}_(.+)_\d{3}$",  # Micro-Manager 1.4: time, channel, Z
+        *(CHANNEL_WORD, r"c[_-]?\d+", r"w\d+", rf"(?:{DYES})(?![a-z])", r"(?<!\d)\d{3}[ _-]?nm"),
+        r"(?<=f\d\d)d\d$",  # EVOS: field, channel
+    ),
+    "Z": (r"img_\d{9}_.+_(\d{3})$", r"(?:z|slice|plane)[ _-]?\d+"),
 }
 
 
 class ImageSequence(Sequence[np.ndarray]):
     def __init__(self, paths: list[Path], selection: Selection, name: str) -> None:
+        others: list[list[Path]] = []  # a series for each channel and slice that is not chosen
         for axis in AXIS_PATTERNS:
-            if labels := _axis_labels(paths, axis, selection):
-                distinct = sorted(set(labels), key=natural_key)
+            if groups := _split(paths, axis, selection):
+                distinct = sorted(groups, key=natural_key)
                 chosen = distinct[selection.position(axis, distinct, name)]
-                paths = [path for path, label in zip(paths, labels, strict=True) if label == chosen]
-                selection = selection.without(axis)
+                others = [part for other in others for part in _split(other, axis, selection).values() or [other]]
+                paths, selection = groups.pop(chosen), selection.without(axis)
+                others += groups.values()
+        refuse_grid(paths, name)
+        if others:
+            refuse_gap(paths, others, name)
         self.paths, self._selection = paths, selection  # what remains is chosen within each file
 
     def __len__(self) -> int:
@@ -33,6 +43,13 @@ class ImageSequence(Sequence[np.ndarray]):
 
     def __getitem__(self, index: int) -> np.ndarray:  # type: ignore[override]
         return open_image(self.paths[index], self._selection, one_frame=True)[0]
+
+
+def _split(paths: list[Path], axis: str, selection: Selection) -> dict[str, list[Path]]:
+    groups: dict[str, list[Path]] = {}
+    for path, label in zip(paths, _axis_labels(paths, axis, selection), strict=False):
+        groups.setdefault(label, []).append(path)
+    return groups
 
 
 def _axis_labels(paths: list[Path], axis: str, selection: Selection) -> list[str]:
