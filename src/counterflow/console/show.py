@@ -21,7 +21,7 @@ from counterflow.media.writer import write_picture
 from counterflow.utils.files import write_lines
 from counterflow.utils.progress import Progress
 
-HEADINGS = {"delta_avg": "δavg", "AD_with_queries": "AD+queries"}
+HEADINGS = {"delta_avg": "δavg", "AD_with_queries": "AD+queries", "within_and_visible": "and visible"}
 LOG_SECONDS = 15  # between lines of progress, where there is no terminal to redraw
 
 
