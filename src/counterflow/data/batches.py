@@ -3,7 +3,7 @@
 Frame 0 of a clip is from long before the others, which are consecutive.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -14,6 +14,7 @@ from counterflow.data.backgrounds import sample_backgrounds
 from counterflow.data.labels import TrackLabels
 from counterflow.data.training_data import DataSplit
 from counterflow.layers.sampling import sample_patches
+from counterflow.synth.bodies import BodyScenes
 from counterflow.synth.dice import Dice
 from counterflow.synth.scenes import Scenes
 
@@ -47,9 +48,7 @@ class ClipBatch:
         exact_labels: bool,
     ) -> None:
         self.rng, self.exact_labels = rng, exact_labels
-        gap = rng.log_uniform(0.025, 0.4, batch_size, 1)
-        times = (gap * rng.uniform(0.8, 1.2, batch_size, length)).cumsum(1)
-        times[:, :1] -= (gap * rng.log_uniform(3, 40, batch_size, 1)).clamp(max=3)
+        times = _random_times(rng, batch_size, length)
 
         background, self.teacher_labels = None, None
         if split.videos and split.videos.labels:
@@ -107,3 +106,32 @@ class ClipBatch:
         tracks = tracks._replace(tolerance=tracks.tolerance.masked_fill(~usable[:, None], torch.inf))
         labels = TrackLabels(*(part[scene, :, chosen].transpose(0, 1) for part in tracks))
         return Queries(scene, query_frame[scene, chosen], labels)
+
+
+class BodyBatch(ClipBatch):
+    """Clips of jointed bodies over a floor."""
+
+    @torch.no_grad()
+    def __init__(self, rng: Dice, split: DataSplit, batch_size: int, length: int, size: int) -> None:
+        self.rng, self.teacher_labels = rng, None
+        self.bodies = BodyScenes(rng, split.photos, _random_times(rng, batch_size, length), size)
+        self.frames = self.bodies.render()
+
+    def _exact_tracks(self, query_frame: Tensor) -> tuple[TrackLabels, Tensor]:
+        xy, visible, _ = self.bodies.trace(self.bodies.sample_points(query_frame), query_frame)
+        return TrackLabels(xy, visible, torch.zeros_like(xy[..., 0])), torch.ones_like(xy[:, 0, :, 0])
+
+
+def join_queries(batches: Sequence[ClipBatch], count: int, sample_frames: Callable[[int, int], Tensor]) -> Queries:
+    """`sample_queries`, for the clips of several batches in a row."""
+    _, frames, labels = zip(*(batch.sample_queries(count, sample_frames) for batch in batches), strict=True)
+    frame = torch.cat(frames)
+    scene = torch.arange(len(frame), device=frame.device) // count
+    return Queries(scene, frame, TrackLabels(*(torch.cat(parts, 1) for parts in zip(*labels, strict=True))))
+
+
+def _random_times(rng: Dice, batch_size: int, length: int) -> Tensor:
+    gap = rng.log_uniform(0.025, 0.4, batch_size, 1)
+    times = (gap * rng.uniform(0.8, 1.2, batch_size, length)).cumsum(1)
+    times[:, :1] -= (gap * rng.log_uniform(3, 40, batch_size, 1)).clamp(max=3)
+    return times

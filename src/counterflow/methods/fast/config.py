@@ -22,6 +22,10 @@ class TrackerTraining:
     model: FastConfig = FastConfig()
     scenes: int = 3
     """Batch size of each process, in scenes."""
+    body_scenes: int = 0
+    """Further scenes in it: jointed bodies, look-alikes and small fast objects, over a floor."""
+    local_share: float = 0.4
+    """Share of tracking steps that search only the finest level."""
     frames: int = 5
     """Frames of each scene: one from long before, then consecutive ones."""
     size: int = 128
@@ -45,13 +49,13 @@ class TrackerTraining:
 
     def __post_init__(self) -> None:
         check_at_least(self, scenes=1, frames=3, size=32, cutouts=1, shapes=32, retried=1, check_batches=1)
-        check_at_least(self, followed=self.retried, matched=self.retried, real_share=0)
+        check_at_least(self, followed=self.retried, matched=self.retried, real_share=0, body_scenes=0, local_share=0)
         if self.size % 16:
             raise ConfigError(f"size must be a multiple of 16, not {self.size}")
 
 
 PRESETS = {
-    "debug": TrackerTraining(loop=DEBUG_LOOP, scenes=1, frames=4, size=64, shapes=32, check_batches=2),
+    "debug": TrackerTraining(loop=DEBUG_LOOP, scenes=1, body_scenes=1, frames=4, size=64, shapes=32, check_batches=2),
     "laptop": TrackerTraining(loop=LoopConfig(steps=3_000)),
 }
 ADAPTING = TrackerTraining(

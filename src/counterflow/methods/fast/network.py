@@ -28,6 +28,10 @@ class Pyramid(NamedTuple):
     def contains(self, xy: Tensor) -> Tensor:
         return is_inside(xy, *self.images[0].shape[1:3])
 
+    def scale_to(self, image: Tensor) -> Tensor:
+        """From working pixels to those of `image` [F,H,W,3], along x and y."""
+        return vector(*(image.shape[axis] / self.images[0].shape[axis] for axis in (2, 1)), device=image.device)
+
 
 class TrackState(NamedTuple):
     """N points: the view of each on its query frame and when last seen, its motion and its hidden state."""
@@ -116,11 +120,18 @@ class FastNetwork(nn.Module):
         )
 
     def locate(
-        self, track: TrackState, pyramid: Pyramid, frame: Tensor, guess: Tensor, retry: bool = False
+        self,
+        track: TrackState,
+        pyramid: Pyramid,
+        frame: Tensor,
+        guess: Tensor,
+        retry: bool = False,
+        local: bool = False,
     ) -> StageOutputs:
-        """Find points near `guess`, by all three stages: `search_coarse`, `search_fine` and `refine`."""
-        searches = self.search_coarse(track, pyramid, frame, guess, retry)
-        searches.append(self.search_fine(track, pyramid, frame, searches[-1].xy, searches[-1].state))
+        """Find points near `guess`, by `search_coarse` (unless `local`), `search_fine` and `refine`."""
+        searches = [] if local else self.search_coarse(track, pyramid, frame, guess, retry)
+        start = (searches[-1].xy, searches[-1].state) if searches else (guess, self._first_state(track, retry))
+        searches.append(self.search_fine(track, pyramid, frame, *start))
         estimate, refinements = self.refine(track, pyramid, frame, searches[-1].xy, searches[-1].state, retry)
         return StageOutputs(estimate, searches, refinements)
 
@@ -128,7 +139,7 @@ class FastNetwork(nn.Module):
         self, track: TrackState, pyramid: Pyramid, frame: Tensor, guess: Tensor, retry: bool = False
     ) -> list[SearchOutput]:
         """Search the coarse levels. A `retry` skips the coarsest, and expects distractors."""
-        searches, state = list[SearchOutput](), self.first_states[int(retry)] + self.recall(track.hidden)
+        searches, state = list[SearchOutput](), self._first_state(track, retry)
         for level in range(RETRY_LEVEL if retry else LEVELS - 1, 0, -1):
             searches.append(self._search(track, pyramid, frame, level, guess, state))
             guess, state = searches[-1].xy, searches[-1].state
@@ -146,7 +157,7 @@ class FastNetwork(nn.Module):
         """Refine on each image in turn, and predict visibility and error. Also returns the position after each."""
         refinements = []
         for index, image in enumerate(pyramid.images):
-            scale, guess = _scale(pyramid, image), xy.detach()
+            scale, guess = pyramid.scale_to(image), xy.detach()
             views = _both_views(track.query_patches, track.recent_patches, index)
             target = _patches(pyramid, image, frame, guess)
             refined, step = self.polish(state, views, target, _uncertainty(track.drift * scale[0]))
@@ -182,6 +193,9 @@ class FastNetwork(nn.Module):
         views = _both_views(track.query_cells, track.recent_cells, RETRY_LEVEL) * support[..., None]
         return (cells.view(count, candidates, -1) @ views.flatten(2).mT).amax(-1)
 
+    def _first_state(self, track: TrackState, retry: bool) -> Tensor:
+        return self.first_states[int(retry)] + self.recall(track.hidden)
+
     def _search(
         self, track: TrackState, pyramid: Pyramid, frame: Tensor, level: int, guess: Tensor, state: Tensor
     ) -> SearchOutput:
@@ -195,6 +209,11 @@ class FastNetwork(nn.Module):
         return SearchOutput(level, guess, logits, guess + size * step, self.promise(state)[:, 0], self.descend(state))
 
 
+def only_frame(points: Tensor) -> Tensor:
+    """Each point's `frame`, in a pyramid of one frame."""
+    return torch.zeros(len(points), dtype=torch.long, device=points.device)
+
+
 def _both_views(query: Tensor, recent: Tensor, index: int) -> Tensor:
     return torch.stack([query[:, index], recent[:, index]], 1)
 
@@ -204,12 +223,7 @@ def _cells(pyramid: Pyramid, level: int, frame: Tensor, xy: Tensor, size: int) -
 
 
 def _patches(pyramid: Pyramid, image: Tensor, frame: Tensor, xy: Tensor) -> Tensor:
-    return prepare_patches(sample_patches(image, frame, rescale(xy, _scale(pyramid, image)), SAMPLED))
-
-
-def _scale(pyramid: Pyramid, image: Tensor) -> Tensor:
-    working = pyramid.images[0]
-    return vector(*(image.shape[axis] / working.shape[axis] for axis in (2, 1)), device=image.device)
+    return prepare_patches(sample_patches(image, frame, rescale(xy, pyramid.scale_to(image)), SAMPLED))
 
 
 def _uncertainty(drift: Tensor) -> Tensor:

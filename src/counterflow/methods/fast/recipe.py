@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from counterflow.data.batches import ClipBatch, Queries
+from counterflow.data.batches import BodyBatch, ClipBatch, Queries, join_queries
 from counterflow.data.labels import TrackLabels
 from counterflow.data.training_data import DataSplit, TrainingData, read_photos
 from counterflow.methods.fast.config import TrackerTraining
@@ -71,10 +71,11 @@ class TrackerRecipe(MaterialRecipe):
     def _forward_batch(self, seed: int, split: DataSplit) -> tuple[list[Prediction], Tensor]:
         config, rng = self.config, Dice(seed, self.device)
         shape = config.scenes, config.frames, config.size, config.cutouts
-        batch = ClipBatch(rng, split, *shape, config.real_share, config.exact_labels)
-        to_track = batch.sample_queries(config.followed, lambda *shape: rng.chance(0.25, *shape).long())
-        to_match = batch.sample_queries(config.matched, lambda *shape: rng.index(config.frames - 1, *shape))
-        pyramid = self.model.encode([batch.frames.flatten(0, 1)] * 2)
+        batches = [ClipBatch(rng, split, *shape, config.real_share, config.exact_labels)]
+        batches += [BodyBatch(rng, split, 1, config.frames, config.size) for _ in range(config.body_scenes)]
+        to_track = join_queries(batches, config.followed, lambda *shape: rng.chance(0.25, *shape).long())
+        to_match = join_queries(batches, config.matched, lambda *shape: rng.index(config.frames - 1, *shape))
+        pyramid = self.model.encode([torch.cat([batch.frames for batch in batches]).flatten(0, 1)] * 2)
         tracked, matched = self._track(rng, pyramid, to_track), self._match(rng, pyramid, to_match)
 
         last_features = [cells[config.frames - 1 :: config.frames] for cells in pyramid.features]
@@ -102,8 +103,9 @@ class TrackerRecipe(MaterialRecipe):
                 track = self.model.advance(track, predictions[-1].stages.estimate, pyramid, first + time - 1)
             # Jitter on the guess stands in for camera shake.
             jitter = rng.log_uniform(2, SEARCH_RADIUS, count) * rng.chance(0.3, count)
-            guess = track.xy + track.velocity + jitter[:, None] * rng.direction(count)
-            stages = self.model.locate(track, pyramid, first + time, guess)
+            local = self.config.local_share > 0 and bool(rng.chance(self.config.local_share))
+            guess = track.xy + track.velocity + jitter[:, None] * rng.direction(count) / (1 + local)
+            stages = self.model.locate(track, pyramid, first + time, guess, local=local)
             predictions.append(Prediction(track, guess, stages, labels.at(time)))
         return predictions
 
@@ -118,7 +120,7 @@ class TrackerRecipe(MaterialRecipe):
         """Send the least certain points of each scene's last frame to one of their candidates."""
         parts = []
         for prediction in earlier:
-            weights = (1 - prediction.stages.estimate.visibility.detach()).sigmoid().view(self.config.scenes, -1) + 0.01
+            weights = (1 - prediction.stages.estimate.visibility.detach()).sigmoid().view(len(features[0]), -1) + 0.01
             starts = torch.arange(len(weights), device=rng.device)[:, None] * weights.shape[1]
             chosen = (starts + rng.choose(weights, self.config.retried)).flatten()
             track = prediction.track.select(chosen)
