@@ -25,7 +25,7 @@ USE = {
     "mosi": "mosi preview photos/0.png",
     "w2rep": "w2rep embed clip.mp4",
     "sdm": "sdm split clip.mp4",
-    "mmcc": "mmcc anticipate narration --sentence chop",
+    "mmcc": "mmcc anticipate story --sentence chop",
 }
 
 
@@ -84,7 +84,12 @@ def test_a_work_file_keeps_its_edits_their_history_and_its_tracks():
 
     def assert_shows(expected):
         Path("export.npz").write_bytes(ask("export/npz"))
-        assert_values(tracks := cf.Tracks.load("export.npz"), expected)
+        tracks = cf.Tracks.load("export.npz")
+        # Between anchors the file holds each direction's error. That of their join is worked out when it is asked for.
+        anchored = tracks.anchored()
+        joined = (anchored.cumsum(0) > 0) & (anchored[::-1].cumsum(0)[::-1] > 0) & ~anchored
+        assert joined.sum() < 4 and np.isfinite(tracks.error[joined]).all()
+        assert_values(tracks, expected | {"error": np.where(joined, tracks.error, np.float32(expected["error"]))})
         assert list(tracks.points.names) == expected["names"]
 
     command = [sys.executable, "-m", "counterflow", "view", "clip.mp4", "--no-browser"]

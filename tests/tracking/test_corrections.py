@@ -45,6 +45,21 @@ def test_drift_is_shared_out_and_a_slip_is_cut_off():
     assert not drifted.xy.any() and not slipped.xy.any()
 
 
+def test_directions_that_disagree_make_the_stretch_doubtful():
+    forward, backward, end = along([0] * 5), along([400] * 5), np.float32([400, 0])
+    forward.error[1:], backward.error[:-1] = 0.4, 0.4
+    assert stitch(forward, backward, end, 1000).error.tolist() == pytest.approx([0, 200, 200, 200, 0])
+    backward.visible[:-1] = False
+    assert stitch(forward, backward, end, 1000).error.tolist() == pytest.approx([0, 100, 200, 300, 0])
+
+
+def test_either_direction_vouches_where_they_agree():
+    forward, backward = along([0] * 5), along([0] * 5)
+    forward.visible[1], forward.error[1], backward.error[1] = False, 9, 0.5
+    joined = stitch(forward, backward, np.zeros(2), 1000)
+    assert joined.visible.all() and joined.error[1] == 0.5
+
+
 def test_a_frame_range_tracks_the_same_as_those_frames_alone():
     part, alone = cf.track(CLIP, [(40, 50)], frames=(3, 8)), cf.track(CLIP[3:8], [(40, 50)])
     assert np.array_equal(part.xy[3:8], alone.xy) and np.isnan(part.xy[:3]).all() and np.isnan(part.xy[8:]).all()

@@ -39,13 +39,15 @@ def stitch(forward: Matches, backward: Matches, end: np.ndarray, diagonal: float
 
     It changes over where the two agree best, and their gap there is shared out along the stretch, so that drift is
     taken up evenly. If they never agree, it changes over wherever that leaves the fewest frames hidden.
+    Where they agree, either one vouches for the position; where they disagree, its error grows.
     """
     backward = copy.deepcopy(backward)
     backward.put(-1, Matches.exact(end))
     time, gaps = np.arange(len(forward.xy)), backward.xy - forward.xy
     share, off_centre = time / time[-1], 1e-4 * np.abs(time / time[-1] - 0.5)
-    distance = np.where(forward.visible & backward.visible, np.hypot(*gaps.T), np.inf)
-    if distance.min() <= AGREEMENT * diagonal:
+    apart = np.hypot(*gaps.T)
+    distance = np.where(forward.visible & backward.visible, apart, np.inf)
+    if meet := distance.min() <= AGREEMENT * diagonal:
         change = (distance + off_centre).argmin()
         gap = gaps[change]
     else:
@@ -53,5 +55,16 @@ def stitch(forward: Matches, backward: Matches, end: np.ndarray, diagonal: float
         change, gap = (np.cumsum(cost - backward_cost) + off_centre).argmin(), np.zeros(2)
     first = time <= min(change, time[-1] - 1)
     xy = np.where(first[:, None], forward.xy + share[:, None] * gap, backward.xy - (1 - share[:, None]) * gap)
-    visible, error = np.where(first, forward.visible, backward.visible), np.where(first, forward.error, backward.error)
-    return Matches(xy.astype(np.float32), visible, error)
+    used, unused = (_choose(chosen, forward, backward) for chosen in (first, ~first))
+    agree = apart <= AGREEMENT * diagonal
+    error = np.where(agree, np.fmin(used.error, unused.error), used.error)
+    # Where the other direction shows the point elsewhere, it is right with a chance that goes by inverse variance.
+    doubt = apart * used.error**2 / (used.error**2 + unused.error**2 + 1e-12)
+    # Where it does not, a direction that ends in sight and off its mark went wrong at some unknown time.
+    misses = (apart[-1] * forward.visible[-1] * share, apart[0] * backward.visible[0] * (1 - share))
+    error = np.fmax(error, np.where(unused.visible, doubt, np.where(first, *misses) * (not meet)))
+    return Matches(xy.astype(np.float32), used.visible | (unused.visible & agree), error.astype(np.float32))
+
+
+def _choose(first: np.ndarray, forward: Matches, backward: Matches) -> Matches:
+    return Matches(*(np.where(first, one.T, other.T).T for one, other in zip(forward, backward, strict=True)))
