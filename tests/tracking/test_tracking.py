@@ -76,12 +76,12 @@ def four_threads(use_threads):
 
 
 @needs_shared
-@pytest.mark.parametrize(("jolt", "share"), [(10, 0.97), (30, 0.97), (90, 0.8)])
-def test_points_settle_after_the_camera_is_jolted(jolt, share):
+@pytest.mark.parametrize("jolt", [10, 30, 90])
+def test_points_settle_after_the_camera_is_jolted(jolt):
     still = next(cf.open_video(SHARED / "data/videos/bedroom.mp4").frames(size=(760, 440))).rgb
     start = cf.grid(8, 400, 360) + np.array([120, 0])
     tracks = cf.track([still[:360, left : left + 540] for left in [0] * 3 + [jolt] * 8], start)
-    assert (tracks.visible[-3:] & (distance(tracks.xy[-3:], start - (jolt, 0)) < 2)).mean() > share
+    assert (tracks.visible[-3:] & (distance(tracks.xy[-3:], start - (jolt, 0)) < 2)).mean() > 0.97
 
 
 def test_calls_that_overlap_leave_torchs_threads_as_they_were(four_threads):

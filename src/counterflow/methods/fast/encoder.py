@@ -25,6 +25,24 @@ def from_cells(xy: Tensor, level: int) -> Tensor:
     return rescale(xy - 1, cell_size(level))
 
 
+def pixel_statistics(image: Tensor) -> Tensor:
+    """The spread and mean [F,2] of pictures [F,3,H,W]."""
+    return torch.stack(torch.std_mean(image[:, :, ::4, ::4].float(), dim=(1, 2, 3)), 1)
+
+
+def standardise(image: Tensor, statistics: Tensor) -> Tensor:
+    """In place."""
+    spread, mean = statistics[:, :, None, None, None].unbind(1)
+    return image.sub_(mean).div_(spread + 4)
+
+
+def image_levels(image: Tensor) -> list[Tensor]:
+    levels = [image]
+    while len(levels) < LEVELS:
+        levels.append(F.interpolate(levels[-1], scale_factor=0.5, mode="bilinear"))  # means of 2x2 pixels
+    return levels
+
+
 class Encoder(nn.Module):
     def __init__(self, channels: int, blocks: int) -> None:
         super().__init__()
@@ -43,15 +61,10 @@ class Encoder(nn.Module):
     def forward(self, frames: Tensor) -> list[Tensor]:
         """Unit-length features [F,h,w,C] of uint8 frames [F,H,W,3], finest first, in a border of zeros."""
         image = frames.permute(0, 3, 1, 2).float()
-        spread, mean = torch.std_mean(image[:, :, ::4, ::4], dim=(1, 2, 3), keepdim=True)
-        image = image.sub_(mean).div_(spread + 4)
-        levels = [self._features(image)]
-        while len(levels) < LEVELS:
-            image = F.interpolate(image, scale_factor=0.5, mode="bilinear")  # means of 2x2 pixels
-            levels.append(self._features(image))
-        return levels
+        return [self.embed(level) for level in image_levels(standardise(image, pixel_statistics(image)))]
 
-    def _features(self, image: Tensor) -> Tensor:
+    def embed(self, image: Tensor) -> Tensor:
+        """The features of one level, from standardised pixels [F,3,H,W]."""
         with mixed_precision(image.device):
             features = self.stem(image)
             for block in self.blocks:
