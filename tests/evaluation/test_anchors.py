@@ -22,7 +22,7 @@ def evaluate(folder, *options, **labels):
 
 
 def test_each_share_is_counted_among_its_own_positions():
-    # Right: trusted, too uncertain, hidden, trusted. Neither right nor lost: one. Lost: ten, of which three are trusted.
+    # Right: trusted, too uncertain, hidden, trusted. Then one in between, and ten lost, of which three are trusted.
     distance = np.array([0, 1, 2, 4, 6] + [9] * 10)
     visible = np.array([1, 1, 0, 1, 1] + [1] * 6 + [0] * 4, bool)
     error = np.array([2, 3, 0, 0, 0] + [1] * 3 + [5] * 3 + [0] * 4)

@@ -1,4 +1,4 @@
-"""The query's view at any angle. Features do not turn with the picture, so the query's pixels are turned and encoded again."""
+"""The query's view at any angle. Features do not turn with a picture, so its pixels are turned and encoded again."""
 
 from typing import NamedTuple
 

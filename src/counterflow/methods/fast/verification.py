@@ -31,7 +31,7 @@ def rotated_similarity(source: Tensor, target: Tensor) -> Tensor:
 
 
 def accumulate_drift(variance: Tensor, step_variance: Tensor, similarity: Tensor) -> Tensor:
-    """Errors add up from frame to frame, as in a random walk, but a point that looks like its query has not gone far."""
+    """Errors add up as in a random walk, but a point that looks like its query has not gone far."""
     return torch.minimum(variance + DRIFT_SHARE * step_variance, (MAX_DRIFT * (1 - similarity).square()).square())
 
 
