@@ -14,6 +14,7 @@ from counterflow.tracking.model import Memory
 
 LOST_AFTER = 8  # frames hidden, after which a point is searched for only now and then
 SURE_LOGIT = 1.0  # a local search stands if it is this sure,
+SURE_ERROR = 0.2  # expects no more error than this, as it would on a plain surface,
 LOCAL_REACH = 6.0  # and ends within this many working pixels of its guess
 LOCAL_MARGIN = 1.0  # or else, if it beats the wide search by this many logits
 MIN_JOLT = 8.0  # working pixels: the local search reaches over a smaller change in the camera's velocity
@@ -80,7 +81,8 @@ def _search(network: FastNetwork, track: TrackState, pyramid: Pyramid, guess: Te
     The wide search starts from `steady`, which ignores any jolt, in case the jolt was some other thing's.
     """
     near = network.locate(track, pyramid, only_frame(guess), guess, local=True).estimate
-    unsure = ((near.visibility < SURE_LOGIT) | ((near.xy - guess).norm(dim=-1) > LOCAL_REACH)).nonzero()[:, 0]
+    doubtful = (near.visibility < SURE_LOGIT) | (near.log_error > math.log(SURE_ERROR))
+    unsure = (doubtful | ((near.xy - guess).norm(dim=-1) > LOCAL_REACH)).nonzero()[:, 0]
     if not len(unsure):
         return near
     wide = network.locate(track.select(unsure), pyramid, only_frame(unsure), steady[unsure]).estimate

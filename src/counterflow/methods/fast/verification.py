@@ -13,7 +13,7 @@ ANGLES = 24
 SIDE = 23
 NOISE = 3.0  # grey levels of contrast, below which all patches are alike
 DRIFT_SHARE = 0.5  # of each step's variance, which the next step inherits
-MAX_DRIFT = 60.0  # working pixels of drift, at most, at a similarity of 0
+MAX_DRIFT = 50.0  # working pixels of drift, at most, at a similarity of 0
 
 
 def polar_patches(image: Tensor, xy: Tensor) -> Tensor:
