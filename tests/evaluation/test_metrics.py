@@ -26,8 +26,8 @@ def labels(reference, video, protocol):
 def test_queries_and_scores_match_the_official_code(reference, video, protocol):
     case = {name.rpartition(".")[2]: value for name, value in reference.items() if f"v{video}.{protocol}." in name}
     points, occluded, queries = labels(reference, video, protocol)
-    queries = np.column_stack([queries.frame, points[queries.track, queries.frame, ::-1] * 256])
-    np.testing.assert_allclose(queries, case["query_points"], atol=1e-9)
+    rows = np.column_stack([queries.frame, points[queries.track, queries.frame, ::-1] * 256])
+    np.testing.assert_allclose(rows, case["query_points"], atol=1e-9)
     score = score_predictions(points, occluded, queries, case["pred_tracks"] / 256, case["pred_occluded"])
     ours = [score.average_jaccard, score.average_within, score.occlusion_accuracy, *score.jaccard, *score.within]
     names = ["average_jaccard", "average_pts_within_thresh", "occlusion_accuracy"]

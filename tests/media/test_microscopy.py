@@ -38,7 +38,9 @@ def test_a_tiff_is_read_along_its_axes(tmp_path, kind, axes, compression):
     tifffile.imwrite(path, arranged(axes), photometric="minisblack", metadata=metadata, **options)
     assert np.array_equal(read(path, **last_of(axes))[..., 0], arranged("TYX"))
     if last_of(axes):
-        with pytest.raises(cf.InputError, match=r"(channel|slice)s \(0, 1.*--\1 or \1=, counting from 0"):
+        with pytest.raises(
+            cf.InputError, match=r"(channel|slice)s \(0, 1.*--\1 or open_video\(..., \1=\), counting from 0"
+        ):
             cf.open_video(path)
 
 
