@@ -248,3 +248,10 @@ def test_stacks_and_folders_need_no_pyav(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", arranged("TYX"), compression="lzw")
     code = "from counterflow.media.folders import *; list(open_video(*find_media([Path(sys.argv[1])])[1]))"
     assert python("-c", f"import sys; sys.modules['av'] = None; {code}", tmp_path).stderr == ""
+
+
+@pytest.mark.parametrize("name", ["run", "run11"])
+def test_microseconds_are_one_series_whatever_the_folder_is_called(tmp_path, name):
+    (folder := tmp_path / name).mkdir()
+    save_numbered(folder, [f"09_00_{at // 4:02}_{at % 4 * 250_000:06}.png" for at in range(70)])
+    assert numbers_in(folder) == list(range(70))

@@ -1,5 +1,6 @@
 """Whether the fields of image files' names count one time series, and which time points it has."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,7 +14,8 @@ from counterflow.utils.errors import InputError
 MONTH_DAY = r"(?:(?:0[1-9]|1[0-2])[0-3]\d|[-_./][01]\d[-_./][0-3]\d)"
 DATE = rf"(?:(?:19|20)?\d\d{MONTH_DAY}|\d\d[-_.]\d\d[-_.](?:19|20)\d\d)"
 CLOCK = r"[0-2]?\d(?:[-_.:][0-5]\d){2}"
-DATE_TIME = rf"{DATE}[-_ T/]*(?:at )?(?:{CLOCK}|[0-2]\d(?:[0-5]\d){{2}}|[0-2]\d[-_.:]?[0-5]\d)"
+MICROSECONDS = r"\d\d_\d\d_\d\d_\d{6}"  # a clock time, though some of them could be a date and a time
+DATE_TIME = rf"(?!{MICROSECONDS}){DATE}[-_ T/]*(?:at )?(?:{CLOCK}|[0-2]\d(?:[0-5]\d){{2}}|[0-2]\d[-_.:]?[0-5]\d)"
 WITH_UNITS = rf"(?:{DATE}[-_ T/])?(?:\d+(?:min|sec|ms|hr|[ydhms])[-_ ]?)+\d+(?:min|sec|ms|[hms]|(?<=h\d\d))"
 NUMBER = re.compile(rf"((?:{WITH_UNITS}|{DATE_TIME}|{CLOCK}|{DATE}|\d+)(?:\.\d+)?(?!\d))")
 TIME_PREFIX = re.compile(r"(?<![a-z])(t|tp|time|frame|sk)[-_ ]?$", re.IGNORECASE)
@@ -23,7 +25,10 @@ Column = Sequence[str]  # one field of every name. Text and numbers alternate
 
 def refuse_grid(paths: list[Path], name: str) -> None:
     """Where one field's values repeat for each value of another, the files are several series."""
-    rows = [NUMBER.split(path.as_posix()) for path in dict.fromkeys(paths)]
+    names = [path.as_posix() for path in dict.fromkeys(paths)]
+    # The shared folder is left out, since its digits could pass for a date's year.
+    folder = "".join(os.path.commonprefix(names).rpartition("/")[:2])  # noqa: RUF071
+    rows = [NUMBER.split(name.removeprefix(folder)) for name in names]
     width = max(map(len, rows), default=0)
     # Names with more fields than others, as Alexa488_t1 beside Trans_t1, line up at one end or the other.
     for aligned in (rows, [[""] * (width - len(row)) + row for row in rows]):
@@ -33,7 +38,7 @@ def refuse_grid(paths: list[Path], name: str) -> None:
             time = max(counts, key=lambda at: (bool(at % 2 and TIME_PREFIX.search(columns[at - 1][0])), counts[at]))
             with_time = (at for at in counts if len({*zip(columns[at], columns[time], strict=True)}) == counts[at])
             wild = {at for at in with_time if counts[at] >= counts[time]}
-            pattern = "".join("*" if at in wild else column[0] for at, column in enumerate(columns))
+            pattern = folder + "".join("*" if at in wild else column[0] for at, column in enumerate(columns))
             raise InputError(
                 f"{name} holds several series, such as stage positions or channels: "
                 f"choose one with a glob, as in '{pattern}'"
