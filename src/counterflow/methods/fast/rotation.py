@@ -8,7 +8,7 @@ from torch import Tensor
 
 from counterflow.layers.sampling import pixel_grid, rescale, sample_patches
 from counterflow.methods.fast.encoder import STRIDE, image_levels, pixel_statistics, standardise
-from counterflow.methods.fast.network import FastNetwork, Pyramid
+from counterflow.methods.fast.network import FastNetwork, Pyramid, only_frame
 from counterflow.methods.fast.refiner import SAMPLED, prepare_patches
 from counterflow.methods.fast.search import SUPPORT
 
@@ -26,7 +26,7 @@ class QueryPixels(NamedTuple):
 
 
 def crop_queries(pyramid: Pyramid, xy: Tensor) -> QueryPixels:
-    working, frame = pyramid.images[0], xy.new_zeros(len(xy), dtype=torch.long)
+    working, frame = pyramid.images[0], only_frame(xy)
     levels = [level.permute(0, 2, 3, 1) for level in image_levels(working.permute(0, 3, 1, 2).float())]
 
     def crops(images: list[Tensor], side: int) -> Tensor:

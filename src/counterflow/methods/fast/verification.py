@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from counterflow.layers.sampling import sample_patches, window_offsets
+from counterflow.methods.fast.network import only_frame
 
 RADII = (1.5, 3.5, 6.0, 9.0)  # working pixels
 ANGLES = 24
@@ -18,7 +19,7 @@ MAX_DRIFT = 50.0  # working pixels of drift, at most, at a similarity of 0
 
 def polar_patches(image: Tensor, xy: Tensor) -> Tensor:
     """Zero-mean colours [N,3*rings,angles] round each of `xy` [N,2], in one uint8 `image` [1,H,W,3]."""
-    patches = sample_patches(image, xy.new_zeros(len(xy), dtype=torch.long), xy, SIDE)
+    patches = sample_patches(image, only_frame(xy), xy, SIDE)
     rings = patches.flatten(1, 2).mT @ _polar_weights(xy.device)
     return (rings - rings.mean((1, 2), keepdim=True)).view(len(xy), -1, ANGLES)
 
