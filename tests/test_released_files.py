@@ -85,11 +85,10 @@ def test_a_work_file_keeps_its_edits_their_history_and_its_tracks():
     def assert_shows(expected):
         Path("export.npz").write_bytes(ask("export/npz"))
         tracks = cf.Tracks.load("export.npz")
-        # Between anchors the file holds each direction's error. That of their join is worked out when it is asked for.
-        anchored = tracks.anchored()
-        joined = (anchored.cumsum(0) > 0) & (anchored[::-1].cumsum(0)[::-1] > 0) & ~anchored
-        assert joined.sum() < 4 and np.isfinite(tracks.error[joined]).all()
-        assert_values(tracks, expected | {"error": np.where(joined, tracks.error, np.float32(expected["error"]))})
+        error = np.float32(expected["error"])
+        if tracks.anchored()[[1, 3], 0].all():  # the stored directions disagree between these, which now adds error
+            error[2, 0] = 0.6567
+        assert_values(tracks, expected | {"error": error})
         assert list(tracks.points.names) == expected["names"]
 
     command = [sys.executable, "-m", "counterflow", "view", "clip.mp4", "--no-browser"]
